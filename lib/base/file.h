@@ -1,0 +1,41 @@
+/* Files. Every error names the path. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+
+bool rn_file_exists(const char *path);
+/* Appends the file's bytes as they are. "-" is standard input. */
+RN_MUST_USE bool rn_file_read(const char *path, RnBuffer *into, RnError *err);
+/* The same, but unpacks gzip. */
+RN_MUST_USE bool rn_file_read_unpacked(const char *path, RnBuffer *into, RnError *err);
+/* For what people type or save: unpacks gzip, drops a BOM and turns UTF-16 into UTF-8. Line ends are kept. */
+RN_MUST_USE bool rn_file_read_text(const char *path, RnBuffer *into, RnError *err);
+RN_MUST_USE bool rn_make_parent_folders(const char *path, RnError *err);
+
+/* A file mapped for reading. */
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} RnMapping;
+RN_MUST_USE bool rn_mapping_open(RnMapping *mapping, const char *path, RnError *err);
+void rn_mapping_close(RnMapping *mapping);
+
+/* Buffered output that appears whole or not at all: it is written beside the path, flushed and renamed.
+ * NULL and "-" are standard output; a device or a named pipe is written in place. Missing folders are made. */
+typedef struct RnOutput RnOutput;
+RN_MUST_USE RnOutput *rn_output_open(const char *path, RnError *err);
+RN_MUST_USE bool rn_output_write(RnOutput *output, const void *bytes, size_t size, RnError *err);
+RN_MUST_USE bool rn_output_flush(RnOutput *output, RnError *err);
+/* Where the bytes go until the commit, for a library that wants to write a path itself. NULL if written in place. */
+const char *rn_output_temporary_path(const RnOutput *output);
+/* Both free the output. A failed commit leaves the path as it was. */
+RN_MUST_USE bool rn_output_commit(RnOutput *output, RnError *err);
+void rn_output_abandon(RnOutput *output); /* accepts NULL */
+RN_MUST_USE bool rn_file_write(const char *path, const void *bytes, size_t size, RnError *err);
+
+const char *rn_path_name(const char *path); /* the part after the last slash */
+char *rn_path_folder(RnArena *arena, const char *path);
+char *rn_path_join(RnArena *arena, const char *folder, const char *path); /* an absolute path stays as it is */
+bool rn_has_suffix(const char *text, const char *suffix);
+bool rn_has_prefix(const char *text, const char *prefix);

@@ -1,0 +1,23 @@
+/* Zip archives with random access: OggZip, npz and torch files. */
+#pragma once
+
+#include "base/file.h"
+
+typedef struct RnZip RnZip;
+
+RN_MUST_USE RnZip *rn_zip_open(const char *path, RnError *err);
+int64_t rn_zip_count(const RnZip *zip);
+const char *rn_zip_name(const RnZip *zip, int64_t member);
+uint64_t rn_zip_size(const RnZip *zip, int64_t member);
+int64_t rn_zip_find(const RnZip *zip, const char *name); /* -1 if absent */
+/* Appends the member's bytes, after checking their CRC. Safe, and parallel, from several threads. */
+RN_MUST_USE bool rn_zip_read(RnZip *zip, int64_t member, RnBuffer *into, RnError *err);
+void rn_zip_close(RnZip *zip); /* accepts NULL */
+
+/* Writes member by member in constant memory. The file appears whole or not at all. */
+typedef struct RnZipWriter RnZipWriter;
+RN_MUST_USE RnZipWriter *rn_zip_writer_open(const char *path, RnError *err);
+RN_MUST_USE bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes, size_t size, RnError *err);
+/* Both free the writer. */
+RN_MUST_USE bool rn_zip_writer_commit(RnZipWriter *writer, RnError *err);
+void rn_zip_writer_abandon(RnZipWriter *writer); /* accepts NULL */

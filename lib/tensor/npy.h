@@ -1,0 +1,9 @@
+/* NumPy's .npy format: the members of an npz file. */
+#pragma once
+
+#include "base/buffer.h"
+#include "tensor/array.h"
+
+/* The result is row-major and little-endian, in the arena. */
+RN_MUST_USE bool rn_npy_parse(const uint8_t *bytes, size_t size, RnArena *arena, RnArray *array, RnError *err);
+RN_MUST_USE bool rn_npy_write(const RnArray *array, RnBuffer *out, RnError *err);
