@@ -1,0 +1,75 @@
+/* Arguments of matrix products and convolutions. These alone use the device's precision: their operands may be
+ * rounded to bfloat16, while sums and everything in memory stay float32. */
+#pragma once
+
+#include "kernel/elementwise.h"
+#include "tensor/layout.h"
+
+/* What happens to a product p before it is stored; zeroed, nothing:
+ *     v = activation(p + bias);  v = dropout(v) * scale * factor;  y = v + residual
+ * Its matrices have the result's shape and row stride. */
+typedef struct {
+    const float *bias; /* [columns] */
+    RnUnaryOp activation;
+    RnDropout dropout;
+    float scale; /* 0 stands for 1 */
+    const float *factor;
+    const float *residual;
+    float *slope; /* receives dy/dp */
+} RnEpilogue;
+
+/* Element (r, c) is data[r * stride + c], or data[c * stride + r] if transposed. */
+typedef struct {
+    const float *data;
+    int64_t stride;
+    bool transposed;
+} RnMatrix;
+
+/* y[m, n] = epilogue(a[m, k] b[k, n]). Any size may be 0. */
+typedef struct {
+    int64_t m, n, k;
+    RnMatrix a, b;
+    RnEpilogue epilogue;
+    RnTarget y;
+    int64_t y_stride;
+    float *b_column_sums; /* optional, b not transposed: [n] += the sum of b's rows, which is a bias gradient */
+} RnMatmul;
+
+/* Output position o of an axis reads the input at o * stride - pad + tap * dilation. */
+typedef struct {
+    int64_t in_size, out_size; /* unused for time, where the layouts give them */
+    int64_t taps, stride, dilation, pad;
+} RnWindowAxis;
+
+/* Rows are [axis 1, axis 2, channels]; axis 0 is time. An unused axis has sizes, taps, stride and dilation 1.
+ * What lies outside a sequence or an axis is padding, on either side and to any extent; pad may be negative. */
+typedef struct {
+    const RnLayout *in, *out;
+    RnWindowAxis axis[3];
+} RnWindow;
+
+/* conv:                 y = epilogue(x * filter), with bias, activation and slope only
+ * conv_backward_input:  dx from dy and filter (which is also a transposed convolution's forward pass)
+ * conv_backward_filter: dfilter += from x and dy; dbias += if it is set */
+typedef struct {
+    RnWindow window;
+    int64_t in_channels, out_channels, groups;
+    const float *x;
+    const float *filter; /* [out_channels, in_channels / groups, taps 0, taps 1, taps 2] */
+    RnEpilogue epilogue;
+    RnTarget y;
+    const float *dy;
+    RnTarget dx;
+    float *dfilter, *dbias;
+} RnConv;
+
+/* A maximum ignores padding, and its gradient goes to the first largest tap. A window with nothing in it gives 0. */
+typedef struct {
+    RnWindow window;
+    int64_t channels;
+    bool average, count_padding;
+    const float *x;
+    float *y; /* the backward kernel may read x and y */
+    const float *dy;
+    RnTarget dx;
+} RnPool;

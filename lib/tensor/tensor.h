@@ -1,0 +1,60 @@
+/* Tensors on a device. Only kernels touch their memory. */
+#pragma once
+
+#include "tensor/array.h"
+#include "tensor/layout.h"
+
+typedef struct RnDevice RnDevice;
+
+enum { RN_MAX_STATIC_AXES = 4 };
+
+/* The axes of one row, channels last. A label has none. */
+typedef struct {
+    int ndim;
+    int64_t size[RN_MAX_STATIC_AXES];
+} RnAxes;
+
+typedef struct {
+    RnDtype dtype; /* RN_F32, or RN_I32 for labels */
+    RnDevice *device;
+    const RnLayout *layout; /* NULL if the rows are not those of a batch, as in a parameter */
+    int64_t rows;
+    RnAxes axes;
+    void *data;                 /* [rows, axes...], dense */
+    const int32_t *host_labels; /* of labels that came from the host: a copy there */
+
+    /* The tape's business. */
+    bool needs_gradient, is_parameter;
+    float *gradient;
+    float *slope; /* of a fused activation, until a reader's gradient has been multiplied by it */
+    int pending_uses;
+} RnTensor;
+
+static inline int64_t rn_axes_count(const RnAxes *axes) {
+    int64_t count = 1;
+    for (int i = 0; i < axes->ndim; i++)
+        count *= axes->size[i];
+    return count;
+}
+
+static inline int64_t rn_axes_channels(const RnAxes *axes) {
+    return axes->ndim ? axes->size[axes->ndim - 1] : 1;
+}
+
+static inline RnAxes rn_axes_with_channels(RnAxes axes, int64_t channels) {
+    axes.ndim = RN_MAX(axes.ndim, 1);
+    axes.size[axes.ndim - 1] = channels;
+    return axes;
+}
+
+static inline int64_t rn_tensor_width(const RnTensor *tensor) {
+    return rn_axes_count(&tensor->axes);
+}
+
+static inline int64_t rn_tensor_count(const RnTensor *tensor) {
+    return tensor->rows * rn_tensor_width(tensor);
+}
+
+static inline int64_t rn_tensor_channels(const RnTensor *tensor) {
+    return rn_axes_channels(&tensor->axes);
+}
