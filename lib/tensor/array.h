@@ -39,6 +39,13 @@ typedef struct {
 
 int64_t rn_array_count(const RnArray *array);
 size_t rn_array_bytes(const RnArray *array);
+int64_t rn_array_length(const RnArray *array);   /* the size of the first axis; 1 for a scalar */
+size_t rn_array_row_bytes(const RnArray *array); /* of one step along the first axis */
+/* One element by its flat index, converted. Too slow for a loop over features. */
+int64_t rn_array_integer(const RnArray *array, int64_t index);
+double rn_array_real(const RnArray *array, int64_t index);
+/* Refuses negative and overflowing shapes. */
+RN_MUST_USE bool rn_array_check_shape(const RnArray *array, RnError *err);
 /* Sets data, not zeroed, for the dtype and shape that are filled in. Refuses negative and overflowing shapes. */
 RN_MUST_USE bool rn_array_alloc(RnArray *array, RnArena *arena, RnError *err);
 /* Converts into the arena, unless the dtype is right already. */

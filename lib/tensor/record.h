@@ -37,5 +37,6 @@ const RnNamedText *rn_record_text(const RnRecord *record, const char *name);
 void rn_record_remove(RnRecord *record, const char *name);
 /* Clears `to` and copies everything, data too. */
 RN_MUST_USE bool rn_record_copy(RnRecord *to, const RnRecord *from, RnError *err);
+void rn_record_swap(RnRecord *a, RnRecord *b);
 void rn_record_clear(RnRecord *record);
 void rn_record_free(RnRecord *record);

@@ -10,3 +10,18 @@ RN_MUST_USE bool rn_safetensors_write(const RnRecord *record, RnOutput *output, 
 /* Parses the record at the start of `bytes`, checking every size and offset, and says how long it was.
  * Arrays borrow from `bytes` where they are aligned, and are copied where not. */
 RN_MUST_USE bool rn_safetensors_parse(const uint8_t *bytes, size_t size, RnRecord *record, size_t *used, RnError *err);
+
+/* The same in steps, for input that arrives piece by piece. */
+enum { RN_SAFETENSORS_MAX_HEADER = 100 * 1000 * 1000 }; /* the format's own limit, in bytes */
+typedef struct {
+    const uint64_t *offsets; /* of each of the record's arrays in the data; in the record's arena */
+    uint64_t data_size;
+} RnSafetensorsLayout;
+RN_MUST_USE bool rn_safetensors_header_size(const uint8_t bytes[8], size_t *size, RnError *err);
+/* Clears the record and fills in everything but the arrays' data. */
+RN_MUST_USE bool rn_safetensors_parse_header(const char *json, size_t size, RnRecord *record,
+                                             RnSafetensorsLayout *layout, RnError *err);
+RN_MUST_USE bool rn_safetensors_attach(RnRecord *record, const RnSafetensorsLayout *layout, const uint8_t *data,
+                                       RnError *err);
+/* rn_safetensors_write for a loop: `scratch` is reused, so that nothing is allocated. */
+RN_MUST_USE bool rn_safetensors_write_with(const RnRecord *record, RnBuffer *scratch, RnOutput *output, RnError *err);

@@ -29,9 +29,21 @@ typedef struct {
 /* Copies the key, with its name and vocabulary, over one of the same name or to the end. */
 RnKey *rn_schema_set(RnSchema *schema, const RnKey *key);
 RnKey *rn_schema_find(const RnSchema *schema, const char *name); /* NULL if absent */
-/* Lays an `extern_data` dict, from a config, a stream or a checkpoint, over the schema. What it leaves out is kept. */
+/* Lays an `extern_data` dict, from a config, a stream or a checkpoint, over the schema. What it leaves out is kept.
+ * An entry has RETURNN's dim, shape, sparse, dtype ("string" for text) and vocab, and our sampling_rate. A vocab is
+ * kept as it is written: rn_dataset_read_extern_data() also opens those of a config. */
 RN_MUST_USE bool rn_schema_read(RnSchema *schema, const RnValue *extern_data, RnError *err);
 RnValue *rn_schema_describe(const RnSchema *schema, RnArena *arena); /* the inverse */
 /* Checks shapes, the range of labels, and that floats are finite. The error names the tag, key and position. */
 RN_MUST_USE bool rn_schema_check(const RnSchema *schema, const RnRecord *record, RnError *err);
+/* The part of that which does not look at the values: every key is there, with its shape. */
+RN_MUST_USE bool rn_schema_check_shapes(const RnSchema *schema, const RnRecord *record, RnError *err);
+/* The other part, for the keys that the record has. Floats must be finite under keys that the schema lacks too. */
+RN_MUST_USE bool rn_schema_check_values(const RnSchema *schema, const RnRecord *record, RnError *err);
+/* Adds the record's keys that the schema lacks. The first axis is taken for time, and integers for labels. */
+void rn_schema_infer(RnSchema *schema, const RnRecord *record);
+void rn_schema_merge(RnSchema *schema, const RnSchema *from); /* rn_schema_set for each key of `from` */
+void rn_schema_remove(RnSchema *schema, const char *name);
+/* Fails with the nearest name if the key is absent. */
+RN_MUST_USE RnKey *rn_schema_require(const RnSchema *schema, const char *name, RnError *err);
 void rn_schema_free(RnSchema *schema);
