@@ -18,13 +18,13 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *usage;          /* what follows the name, as in "[OPTION]... CONFIG..." */
-    const char *summary;        /* before the options in --help */
-    const char *epilogue;       /* after them: examples */
-    const RnCliOption *options; /* ends with {0} */
-    size_t min_arguments, max_arguments;
-    bool takes_overrides; /* ++KEY VALUE */
-    bool takes_threads;   /* adds --threads */
+    const char *usage;                   /* what follows the name, as in "[OPTION]... CONFIG..." */
+    const char *summary;                 /* before the options in --help */
+    const char *epilogue;                /* after them: examples */
+    const RnCliOption *options;          /* ends with {0} */
+    size_t min_arguments, max_arguments; /* SIZE_MAX for any number */
+    bool takes_overrides;                /* ++KEY VALUE */
+    bool takes_threads;                  /* adds --threads */
 
     /* Results. */
     RnStrings arguments;

@@ -22,6 +22,7 @@ typedef enum {
 typedef struct {
     RnErrorKind kind;
     char message[1024]; /* one line: context from the outside in, what was found, what was expected */
+    size_t place_size;  /* of the "file:line: " that the message starts with, or 0 */
 } RnError;
 
 /* All of these return false. Control characters in the message are escaped, so users' text keeps it one line. */
@@ -31,6 +32,8 @@ bool rn_fail_as(RnError *err, RnErrorKind kind, const char *format, ...) RN_PRIN
 bool rn_fail_errno(RnError *err, const char *format, ...) RN_PRINTF(2, 3);
 /* Puts "context: " in front, and keeps the kind. */
 bool rn_wrap(RnError *err, const char *format, ...) RN_PRINTF(2, 3);
+/* Puts "file:line: " in front ("file: " for line 0), where it stays. Does nothing without a file or the second time. */
+bool rn_wrap_place(RnError *err, const char *file, int line);
 /* For a feature whose library was left out of this build. */
 bool rn_fail_not_built(RnError *err, const char *feature, const char *debian_package);
 

@@ -11,6 +11,9 @@ RN_MUST_USE bool rn_file_read(const char *path, RnBuffer *into, RnError *err);
 RN_MUST_USE bool rn_file_read_unpacked(const char *path, RnBuffer *into, RnError *err);
 /* For what people type or save: unpacks gzip, drops a BOM and turns UTF-16 into UTF-8. Line ends are kept. */
 RN_MUST_USE bool rn_file_read_text(const char *path, RnBuffer *into, RnError *err);
+/* Appends what the descriptor gives until its end. `name` is for messages. */
+RN_MUST_USE bool rn_descriptor_read(int descriptor, const char *name, RnBuffer *into, RnError *err);
+RN_MUST_USE bool rn_descriptor_write(int descriptor, const char *name, const void *bytes, size_t size, RnError *err);
 RN_MUST_USE bool rn_make_parent_folders(const char *path, RnError *err);
 
 /* A file mapped for reading. */
@@ -28,7 +31,7 @@ RN_MUST_USE RnOutput *rn_output_open(const char *path, RnError *err);
 RN_MUST_USE bool rn_output_write(RnOutput *output, const void *bytes, size_t size, RnError *err);
 RN_MUST_USE bool rn_output_flush(RnOutput *output, RnError *err);
 /* Where the bytes go until the commit, for a library that wants to write a path itself. NULL if written in place. */
-const char *rn_output_temporary_path(const RnOutput *output);
+const char *rn_output_temporary_path(RnOutput *output);
 /* Both free the output. A failed commit leaves the path as it was. */
 RN_MUST_USE bool rn_output_commit(RnOutput *output, RnError *err);
 void rn_output_abandon(RnOutput *output); /* accepts NULL */

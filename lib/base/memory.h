@@ -4,12 +4,17 @@
 
 #include "base/error.h"
 
+#include <stdlib.h>
+
 void *rn_alloc(size_t count, size_t size); /* zeroed; release with free() */
 void *rn_realloc(void *memory, size_t count, size_t size);
 char *rn_strdup(const char *text);
 char *rn_format(const char *format, ...) RN_PRINTF(1, 2);
 RN_MUST_USE void *rn_try_alloc(size_t count, size_t size, RnError *err); /* not zeroed */
 RN_MUST_USE void *rn_try_realloc(void *memory, size_t count, size_t size, RnError *err);
+/* Fails with the kind RN_ERROR_MEMORY. */
+bool rn_fail_memory(RnError *err, size_t count, size_t size);
+_Noreturn void rn_abort_for_memory(const RnError *err);
 
 #define RN_NEW(Type) ((Type *)rn_alloc(1, sizeof(Type)))
 

@@ -10,5 +10,6 @@ typedef struct {
 } RnNearest;
 
 void rn_nearest_offer(RnNearest *nearest, const char *candidate);
+bool rn_nearest_is_close(const RnNearest *nearest); /* close enough to be a slip of the keys */
 /* Fails with: unknown WHAT "wanted"; did you mean "best"? */
 bool rn_fail_unknown(RnError *err, const char *what, const RnNearest *nearest);

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/nearest.h"
 #include "base/value.h"
 
 typedef struct {
@@ -87,5 +88,11 @@ RN_MUST_USE bool rn_options_check_keys(const RnOptionSpec *const *tables, const 
 /* Both of the above, for one table. */
 RN_MUST_USE bool rn_options_parse(RnArena *arena, const RnOptionSpec *table, const RnValue *dict, void *out,
                                   RnError *err);
+/* Offers the names of the table's supported options. */
+void rn_options_offer(const RnOptionSpec *table, RnNearest *nearest);
+/* Fails if the option is unsupported and the value asks for it. */
+RN_MUST_USE bool rn_option_check_supported(const RnOptionSpec *option, const RnValue *value, RnError *err);
+/* Fails with "NAME is NUMBER, expected ..." unless min <= number <= max. */
+RN_MUST_USE bool rn_check_range(const char *name, double number, double min, double max, RnError *err);
 /* By name or alias, in groups too. */
 const RnOptionSpec *rn_options_find(const RnOptionSpec *table, const char *name);

@@ -57,6 +57,14 @@ bool rn_value_is_set(const RnValue *value);                            /* neithe
 bool rn_value_is_number(const RnValue *value);
 double rn_value_number(const RnValue *value);
 bool rn_value_equal(const RnValue *a, const RnValue *b);
+/* Leaves one entry for each key, as Python does: the last item at the first place. Returns a repeated key, or NULL. */
+const RnValue *rn_value_merge_keys(RnValue *dict);
+
+/* Parsers refuse what nests deeper, so that code may recurse over values. */
+enum { RN_VALUE_MAX_DEPTH = 200 };
+/* Takes the number of values and string bytes from *budget, counting shared parts each time that they are reached.
+ * False if the budget runs out or the value, placed at `depth`, nests too deep. This bounds any later walk. */
+RN_MUST_USE bool rn_value_charge(const RnValue *value, int depth, size_t *budget);
 
 /* A value in Python's spelling, cut short for a message. */
 typedef struct {
