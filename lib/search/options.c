@@ -1,0 +1,57 @@
+#include "search/options.h"
+
+const RnOptionSpec rn_search_config_options[] = {
+    RN_OPT_VALUE(RnSearchConfig, search, .help = "a dict that says how to decode; rn-forward(1) lists its keys"),
+    RN_OPT_STRINGS(RnSearchConfig, forward_outputs, .fallback = "['output']",
+                   .help = "the nodes that rn-forward writes unless --output names others"),
+    RN_OPT_BOOL(RnSearchConfig, forward_auto_split_batch_on_oom, .fallback = "True",
+                .help = "split a batch that runs out of memory in rn-forward, and try again"),
+    {0},
+};
+
+const RnOptionSpec rn_search_options[] = {
+    RN_OPT_STRING(RnSearchOptions, method, .help = "the search of training's scores and of --search auto"),
+    RN_OPT_STRING(RnSearchOptions, ctc, .help = "the node of CTC logits (default: that of the CTC loss)"),
+    RN_OPT_STRING(RnSearchOptions, decoder, .help = "the node of next-label logits (default: the cross-entropy's)"),
+    RN_OPT_STRING(RnSearchOptions, transducer, .help = "the node of lattice logits (default: the transducer loss's)"),
+    RN_OPT_STRING(RnSearchOptions, hmm, .help = "the node of state logits, to align with (default: the HMM loss's)"),
+    RN_OPT_INT(RnSearchOptions, beam_size, RN_RANGE(1, 16384),
+               .help = "hypotheses kept at each step (default: 8; plain CTC is greedy)"),
+    RN_OPT_INT(RnSearchOptions, nbest, RN_RANGE(1, 16384),
+               .help = "list this many hypotheses or samples, with rank and score"),
+    RN_OPT_INT(RnSearchOptions, candidates, RN_RANGE(1, 1e6),
+               .help = "labels tried after each hypothesis (default: twice the beam, from 16 to 1024)"),
+    RN_OPT_INT(RnSearchOptions, max_length, RN_RANGE(1, 1e8),
+               .help = "the most labels in a hypothesis (default: by the ratio; 256 without an encoder)"),
+    RN_OPT_FLOAT(RnSearchOptions, max_length_ratio, .fallback = "2", RN_RANGE(0, 1000),
+                 .help = "the default limit is 16 labels, and this many for each encoder frame"),
+    RN_OPT_FLOAT(RnSearchOptions, length_normalization_exponent, RN_RANGE(0, 10),
+                 .help = "scores are divided by (labels + 1) to this power (default: 1 with a decoder, else 0)"),
+    RN_OPT_FLOAT(RnSearchOptions, ctc_scale, .fallback = "0.3", RN_RANGE(0, 1),
+                 .help = "CTC's weight in the joint search; the decoder has the rest"),
+    RN_OPT_STRING(RnSearchOptions, lm, .help = "a language model to fuse: a checkpoint or an ARPA file"),
+    RN_OPT_CHOICE(RnSearchOptions, lm_unit, .fallback = "'auto'", RN_CHOICES("auto", "label", "word"),
+                  .help = "what an ARPA file's tokens are: auto, label or word"),
+    RN_OPT_FLOAT(RnSearchOptions, lm_scale, .fallback = "0.3", RN_RANGE(0, 1000),
+                 .help = "the language model's weight"),
+    RN_OPT_FLOAT(RnSearchOptions, insertion_bonus, .fallback = "0", RN_RANGE(-1000, 1000),
+                 .help = "added for each label, or for each word with a model of words"),
+    RN_OPT_FLOAT(RnSearchOptions, unknown_word_score, .fallback = "-10", RN_RANGE(-1e9, 0),
+                 .help = "added to the log-probability of a token that the ARPA file lacks"),
+    RN_OPT_STRING(RnSearchOptions, prior, .help = "a file of class priors to divide the posteriors by"),
+    RN_OPT_FLOAT(RnSearchOptions, prior_scale, .fallback = "0.3", RN_RANGE(0, 1000), .help = "the prior's weight"),
+    RN_OPT_FLOAT(RnSearchOptions, temperature, .fallback = "1", RN_RANGE(0, 1000),
+                 .help = "divides the logits in sampling; 0 takes the likeliest label"),
+    RN_OPT_INT(RnSearchOptions, top_k, RN_RANGE(1, 1e9), .help = "sample among this many likeliest labels"),
+    RN_OPT_FLOAT(RnSearchOptions, top_p, .fallback = "1", RN_RANGE(0, 1),
+                 .help = "sample among the fewest labels that have this probability"),
+    RN_OPT_INT(RnSearchOptions, seed, .fallback = "1", .help = "of sampling"),
+    RN_OPT_FLOAT(RnSearchOptions, frame_seconds, RN_RANGE(1e-9, 1e9),
+                 .help = "the time from one output frame to the next, if the network does not tell"),
+    {0},
+};
+
+bool rn_search_options_parse(RnArena *arena, const RnValue *search, RnSearchOptions *options, RnError *err) {
+    *options = (RnSearchOptions){.length_normalization_exponent = -1};
+    return rn_options_parse(arena, rn_search_options, search, options, err) || rn_wrap(err, "search");
+}
