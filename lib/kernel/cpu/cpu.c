@@ -1,0 +1,123 @@
+#include "kernel/cpu/cpu.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "kernel/cpu/pages.h"
+
+extern const RnKernels rn_avx512_kernels, rn_avx2_kernels, rn_neon_kernels, rn_baseline_kernels, rn_ref_kernels;
+
+static bool yes(void) {
+    return true;
+}
+
+static bool no(void) {
+    return false;
+}
+
+#ifdef __x86_64__
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+}
+
+static bool has_avx512_bf16(void) {
+    return __builtin_cpu_supports("avx512bf16");
+}
+#endif
+
+static const RnCpuTable tables[] = {
+#if defined(__x86_64__)
+    {"avx512", "AVX-512", &rn_avx512_kernels, has_avx512, has_avx512_bf16},
+    {"avx2", "AVX2", &rn_avx2_kernels, has_avx2, no},
+#elif defined(__aarch64__)
+    {"neon", "NEON", &rn_neon_kernels, yes, no},
+#endif
+    {"baseline", "baseline", &rn_baseline_kernels, yes, no},
+    {"reference", "scalar references", &rn_ref_kernels, yes, no},
+};
+
+const RnCpuTable *rn_cpu_table(size_t index) {
+    for (size_t i = 0; i < RN_COUNT(tables); i++)
+        if (tables[i].is_supported() && index-- == 0)
+            return &tables[i];
+    return NULL;
+}
+
+const RnCpuTable *rn_cpu_find_table(const char *name) {
+    for (size_t i = 0; i < RN_COUNT(tables); i++)
+        if (tables[i].is_supported() && strcmp(tables[i].name, name) == 0)
+            return &tables[i];
+    return NULL;
+}
+
+static void *allocate(RnDevice *device, size_t bytes, RnError *err) {
+    (void)device;
+    return rn_pages_allocate(bytes, err);
+}
+
+static void release(RnDevice *device, void *block, size_t bytes) {
+    (void)device;
+    rn_pages_release(block, bytes);
+}
+
+static void transfer(RnDevice *device, void *to, const void *from, size_t bytes) {
+    (void)device;
+    if (bytes > 0)
+        memcpy(to, from, bytes);
+}
+
+static void wait_for_nothing(RnDevice *device) {
+    (void)device;
+}
+
+static void close_device(RnDevice *device) {
+    free(device);
+}
+
+RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precision) {
+    const bool bfloat16 = precision == RN_PRECISION_BFLOAT16 && table->has_bfloat16();
+    RnDevice *device = RN_NEW(RnDevice);
+    device->kernels = *table->kernels;
+#define RN_KERNEL(name, Arguments)                                                                                     \
+    device->kernels.name = device->kernels.name ? device->kernels.name : rn_ref_kernels.name;
+#include "kernel/kernels.def"
+#undef RN_KERNEL
+    device->memory = (RnDeviceMemory){allocate, release, transfer, transfer, wait_for_nothing, close_device};
+    device->is_host = true;
+    device->precision = bfloat16 ? RN_PRECISION_BFLOAT16 : RN_PRECISION_FLOAT32;
+    device->threads = threads;
+    snprintf(device->description, sizeof device->description, "cpu (%s, %s%d thread%s)", table->title,
+             bfloat16 ? "bfloat16, " : "", threads, threads == 1 ? "" : "s");
+    return device;
+}
+
+static void fail_for_table(const char *name, RnError *err) {
+    char names[128] = "";
+    for (size_t i = 0, used = 0; rn_cpu_table(i); i++)
+        used += (size_t)snprintf(names + used, sizeof names - used, "%s%s", i ? ", " : "", rn_cpu_table(i)->name);
+    rn_fail(err, "RN_ISA is \"%s\", expected one that this CPU can run: %s", name, names);
+}
+
+RnDevice *rn_cpu_open_best(int threads, RnPrecision precision, RnError *err) {
+    const char *name = getenv("RN_ISA");
+    const RnCpuTable *table = name && *name ? rn_cpu_find_table(name) : rn_cpu_table(0);
+    if (!table) {
+        fail_for_table(name, err);
+        return NULL;
+    }
+    if (precision == RN_PRECISION_BFLOAT16 && !table->has_bfloat16())
+        rn_log(RN_LOG_WARNING, "torch_amp: this CPU (%s) has no bfloat16 instructions; running in float32",
+               table->title);
+    /* Threads that share a core would only wait for each other at the end of every kernel. */
+    const int wanted = threads > 0 ? threads : omp_get_max_threads(), cores = omp_get_num_procs();
+    return rn_cpu_open(table, RN_MIN(wanted, cores), precision);
+}

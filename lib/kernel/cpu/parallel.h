@@ -1,0 +1,46 @@
+/* Splits a kernel's work over OpenMP's threads. How it is cut depends only on the sizes and on device->threads, so
+ * partial sums that are kept for each piece and added up in order repeat bit for bit.
+ *
+ * A `cost` is that of one item, in simple operations on one element: adding two rows of n floats costs n, taking
+ * their exponentials about 4 n, and a multiply-add inside a matrix product about 1/8. Work too small to be worth waking
+ * a thread for stays on the calling one. Inside these calls, results too small to be normal floats become 0, because
+ * some CPUs take a hundred times longer over them. The calls do not nest. */
+#pragma once
+
+#include "kernel/device.h"
+
+typedef struct {
+    int64_t begin, end; /* the items to do */
+    int piece;          /* below device->threads, and used by no other call at the same time: it picks scratch memory */
+} RnSpan;
+typedef void RnSpanWork(const void *context, RnSpan span);
+
+/* How many pieces the two calls below will use: at least 1, at most device->threads and `count`. */
+int rn_parallel_pieces(const RnDevice *device, int64_t count, int64_t cost);
+/* One call for each piece, with equal runs of the items in order. None if there are no items. */
+void rn_parallel_for(const RnDevice *device, int64_t count, int64_t cost, RnSpanWork *work, const void *context);
+/* For items of uneven cost: one call for each, on whichever thread is free, so never sum by `piece` here. */
+void rn_parallel_each(const RnDevice *device, int64_t count, int64_t cost, RnSpanWork *work, const void *context);
+
+/* For work in phases: one call on each of `size` threads at once. That is 1 if the `cost` of the whole is small, and
+ * else at most device->threads. Results must not depend on the size. */
+typedef struct {
+    int member, size;
+} RnTeam;
+typedef void RnTeamWork(const void *context, RnTeam team);
+void rn_parallel_team(const RnDevice *device, int64_t cost, RnTeamWork *work, const void *context);
+/* Returns once all members have called it. */
+void rn_team_wait(RnTeam team);
+
+/* Run number `piece` of `pieces` equal ones. */
+static inline RnSpan rn_span_of(int64_t count, int piece, int pieces) {
+    return (RnSpan){count * piece / pieces, count * (piece + 1) / pieces, piece};
+}
+
+static inline int64_t rn_divide_up(int64_t count, int64_t step) {
+    return (count + step - 1) / step;
+}
+
+static inline int64_t rn_round_up(int64_t count, int64_t step) {
+    return rn_divide_up(count, step) * step;
+}

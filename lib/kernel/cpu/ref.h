@@ -1,0 +1,16 @@
+/* For the files in ref/: scalar kernels, written to be plainly right. Each row of kernels.def has an rn_ref_NAME. */
+#pragma once
+
+#include "kernel/device.h"
+
+#define RN_KERNEL(name, Arguments) void rn_ref_##name(RnDevice *device, const Arguments *arguments);
+#include "kernel/kernels.def"
+#undef RN_KERNEL
+
+/* op(x). `slope`, unless it is NULL, receives the derivative at x. */
+double rn_ref_apply(RnUnaryOp op, double x, double *slope);
+
+/* Stores or adds one element. The target's data must not be NULL. */
+static inline void rn_ref_put(RnTarget target, int64_t index, double value) {
+    target.data[index] = (float)(target.add ? target.data[index] + value : value);
+}

@@ -1,0 +1,96 @@
+#include "kernel/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel/cpu/cpu.h"
+#include "kernel/cuda_loader.h"
+
+const RnOptionSpec rn_device_options[] = {
+    RN_OPT_STRING(RnDeviceOptions, device, .help = "where to compute: \"cpu\" (the default), \"cuda\" or \"gpu\""),
+    RN_OPT_VALUE(RnDeviceOptions, torch_amp,
+                 .help = "\"bfloat16\" or {\"dtype\": \"bfloat16\"} rounds the operands of matrix products; "
+                         "weights and sums stay float32"),
+    RN_OPT_BOOL(RnDeviceOptions, allow_tf32, .help = "let a GPU round the operands of matrix products to TF32"),
+    {0},
+};
+
+static bool is_one_of(const char *text, const char *first, const char *second) {
+    return strcmp(text, first) == 0 || strcmp(text, second) == 0;
+}
+
+static bool read_amp(const RnValue *amp, RnPrecision *precision, RnError *err) {
+    static const RnOptionSpec keys[] = {RN_OPT_IGNORED("dtype"), RN_OPT_IGNORED("cache_enabled"), {0}};
+    if (!rn_value_is_set(amp) || (amp->kind == RN_VALUE_BOOL && !amp->boolean))
+        return true;
+    const RnValue *dtype = amp;
+    if (amp->kind == RN_VALUE_DICT) {
+        if (!rn_options_check_keys((const RnOptionSpec *const[]){keys, NULL}, amp, err))
+            return rn_wrap(err, "torch_amp");
+        dtype = rn_value_get(amp, "dtype");
+    }
+    const char *name = rn_value_is(dtype, RN_VALUE_STRING) ? dtype->string : "";
+    if (is_one_of(name, "bfloat16", "torch.bfloat16"))
+        *precision = RN_PRECISION_BFLOAT16;
+    else if (!is_one_of(name, "float32", "torch.float32"))
+        return rn_fail_at(err, amp, "torch_amp is %s, expected \"bfloat16\" or {\"dtype\": \"bfloat16\"}",
+                          rn_value_brief(amp).text);
+    return true;
+}
+
+RnDevice *rn_device_open(const RnDeviceOptions *options, int threads, int local_rank, RnError *err) {
+    RnPrecision precision = options->allow_tf32 ? RN_PRECISION_TF32 : RN_PRECISION_FLOAT32;
+    if (!read_amp(options->torch_amp, &precision, err))
+        return NULL;
+    if (!options->device || strcmp(options->device, "cpu") == 0)
+        return rn_cpu_open_best(threads, precision, err);
+    if (is_one_of(options->device, "cuda", "gpu"))
+        return rn_cuda_open(precision, local_rank, err);
+    rn_fail(err, "device is \"%s\", expected \"cpu\", \"cuda\" or \"gpu\"", options->device);
+    return NULL;
+}
+
+void rn_device_close(RnDevice *device) {
+    if (!device)
+        return;
+    rn_device_release(device, device->workspace, device->workspace_size);
+    device->memory.close(device);
+}
+
+void *rn_device_allocate(RnDevice *device, size_t bytes, RnError *err) {
+    void *block = device->memory.allocate(device, bytes, err);
+    if (block)
+        device->allocated += bytes;
+    return block;
+}
+
+void rn_device_release(RnDevice *device, void *block, size_t bytes) {
+    if (!block)
+        return;
+    device->memory.release(device, block, bytes);
+    device->allocated -= bytes;
+}
+
+void *rn_device_workspace(RnDevice *device, size_t bytes) {
+    if (device->workspace && bytes <= device->workspace_size)
+        return device->workspace;
+    device->memory.wait(device);
+    rn_device_release(device, device->workspace, device->workspace_size);
+
+    /* The spare quarter keeps slowly growing batches from allocating in every step. */
+    const size_t size = bytes < SIZE_MAX / 2 ? bytes + bytes / 4 + 4096 : bytes;
+    RnError err = {0};
+    device->workspace = rn_device_allocate(device, size, &err);
+    device->workspace_size = device->workspace ? size : 0;
+    if (!device->workspace && device->error.kind == RN_ERROR_NONE)
+        device->error = err;
+    return device->workspace;
+}
+
+bool rn_device_check(RnDevice *device, RnError *err) {
+    if (device->error.kind == RN_ERROR_NONE)
+        return true;
+    *err = device->error;
+    device->error.kind = RN_ERROR_NONE;
+    return false;
+}
