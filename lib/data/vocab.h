@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/value.h"
+#include "data/chance.h"
 
 typedef struct RnVocab RnVocab;
 typedef RN_LIST(int32_t) RnLabels;
@@ -14,7 +15,12 @@ RN_MUST_USE RnVocab *rn_vocab_from_description(const RnValue *description, RnErr
 RnValue *rn_vocab_describe(const RnVocab *vocab, RnArena *arena); /* JSON can hold it */
 
 int64_t rn_vocab_size(const RnVocab *vocab);
-const char *rn_vocab_label(const RnVocab *vocab, int32_t label); /* its own spelling, as in "lo@@" */
+const char *rn_vocab_label(const RnVocab *vocab, int32_t label);                /* its own spelling, as in "lo@@" */
+int32_t rn_vocab_find(const RnVocab *vocab, const char *spelling, size_t size); /* -1 if absent */
+int32_t rn_vocab_unknown_label(const RnVocab *vocab);                           /* -1 if there is none */
+/* Like rn_vocab_encode, but a vocabulary that samples its subwords does so. */
+RN_MUST_USE bool rn_vocab_sample(const RnVocab *vocab, const char *text, size_t size, RnChance chance, RnLabels *labels,
+                                 RnError *err);
 /* Both append. Decoding gives plain text: pieces are joined, and begin and end labels are left out. */
 RN_MUST_USE bool rn_vocab_encode(const RnVocab *vocab, const char *text, size_t size, RnLabels *labels, RnError *err);
 RN_MUST_USE bool rn_vocab_decode(const RnVocab *vocab, const int32_t *labels, size_t count, RnBuffer *text,

@@ -1,0 +1,80 @@
+/* A vocabulary class is one file that fills an RnVocabType, and one row in vocabs.def. */
+#pragma once
+
+#include "base/map.h"
+#include "base/options.h"
+#include "data/text/unicode.h"
+#include "data/vocab.h"
+
+enum { RN_MAX_LABELS = 1 << 26 };
+
+typedef struct RnVocabType RnVocabType;
+
+struct RnVocab {
+    const RnVocabType *type;
+    void *self;
+    RnArena arena;
+    bool may_open_files;
+    /* The options as given, with what each file held in place of its name. Special labels become numbers. */
+    RnValue *description;
+    RN_LIST(RnSpan) labels;         /* each followed by a NUL */
+    RnMap numbers;                  /* of the labels, and of other spellings of them */
+    RnSpan *surfaces;               /* what each label adds to decoded text */
+    int32_t unknown, bos, eos, pad; /* -1 if there is none */
+    RnInts postfix;
+};
+
+/* One text on its way to labels. */
+typedef struct {
+    const RnVocab *vocab;
+    RnLabels *labels;
+    size_t first;     /* the labels before this one belong to other texts */
+    RnChance *chance; /* NULL: do not sample */
+    RnError *err;
+} RnEncoding;
+
+struct RnVocabType {
+    const char *name, *help;
+    size_t size; /* of `self`, which starts zeroed and has its options filled in before open */
+    const RnOptionSpec *options;
+    /* Fills the labels and the special labels. */
+    bool (*open)(RnVocab *vocab, RnError *err);
+    void (*close)(void *self); /* optional; also called after a failed open */
+    bool (*encode)(const RnEncoding *encoding, RnSpan text);
+    /* Appends what a label adds to decoded text. A space between words may come with either neighbour. */
+    void (*surface)(const RnVocab *vocab, int32_t label, RnBuffer *text);
+    bool keeps_outer_spaces;
+};
+
+const RnVocabType *rn_vocab_type_at(size_t index); /* NULL past the end */
+
+/* Options that the classes share. */
+typedef struct {
+    const char *special_symbols_via_file;
+    const RnValue *unknown_label, *bos_label, *eos_label, *pad_label;
+    int64_t num_labels;
+    RnInts seq_postfix;
+} RnSpecialLabelOptions;
+typedef struct {
+    const char *vocab_file;
+    const RnValue *labels, *aliases;
+    RnSpecialLabelOptions special;
+} RnLabelListOptions;
+extern const RnOptionSpec rn_special_label_options[], rn_label_list_options[];
+
+void rn_vocab_add_label(RnVocab *vocab, RnSpan spelling);
+/* The label `usual_unknown` (may be NULL) stands for unknown ones if the vocabulary has it and the options are silent.
+ */
+RN_MUST_USE bool rn_vocab_read_special_labels(RnVocab *vocab, const RnSpecialLabelOptions *options,
+                                              const char *usual_unknown, RnError *err);
+RN_MUST_USE bool rn_vocab_read_label_list(RnVocab *vocab, const RnLabelListOptions *options, const char *usual_unknown,
+                                          RnError *err);
+/* To be called before the file that an option names is opened. Takes the option out of the description. */
+RN_MUST_USE bool rn_vocab_absorb_file(RnVocab *vocab, const char *option, RnError *err);
+
+/* Adds the label of this spelling. */
+RN_MUST_USE bool rn_encoding_add(const RnEncoding *encoding, RnSpan spelling);
+/* Adds the unknown label in its place, or fails if there is none. */
+RN_MUST_USE bool rn_encoding_add_unknown(const RnEncoding *encoding, RnSpan spelling);
+/* The surface of a subword that ends in `joiner` unless it ends a word. */
+void rn_vocab_joined_surface(RnSpan spelling, const char *joiner, RnBuffer *text);
