@@ -10,6 +10,7 @@ typedef struct {
 typedef struct {
     RnValue *values;         /* a dict of the top-level names; each key knows its file and line */
     const RnValue *referred; /* a list of the names that the files themselves use: helpers, not misspelt keys */
+    const RnValue *asked;    /* a list of the names that they read through `config`. Both lists may be NULL. */
 } RnConfig;
 
 /* Reads the files in order into one namespace, and applies the overrides. Everything lives in the arena.
@@ -20,6 +21,6 @@ RN_MUST_USE bool rn_config_load(RnArena *arena, const char *const *paths, size_t
 /* For a config that did not come from files, such as a checkpoint's. */
 RN_MUST_USE bool rn_config_override(RnArena *arena, RnConfig *config, const RnOverride *overrides, size_t count,
                                     RnError *err);
-/* Refuses unsupported keys, and names that nothing refers to and that nearly spell a key of the tables (ended by NULL).
- */
+/* Refuses unsupported keys, names that nothing refers to and that nearly spell a key of the tables (ended by NULL),
+ * and overrides of names that neither the tables nor the files know. */
 RN_MUST_USE bool rn_config_check(const RnConfig *config, const RnOptionSpec *const *tables, RnError *err);

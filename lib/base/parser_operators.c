@@ -6,7 +6,8 @@
 
 bool rn_parser_charge(RnParser *parser, const RnValue *value, size_t times) {
     size_t available = RN_PARSER_BUDGET - parser->spent, left = available;
-    if (!rn_value_charge(value, parser->depth, &left) || times > available / (available - left))
+    parser->past_limit = !rn_value_charge(value, parser->depth, &left) || times > available / (available - left);
+    if (parser->past_limit)
         return rn_parser_fail(parser, "the result is too large: the limits are %d values and %d levels",
                               RN_PARSER_BUDGET, RN_VALUE_MAX_DEPTH);
     parser->spent += times * (available - left);
