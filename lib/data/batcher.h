@@ -6,7 +6,7 @@
 
 /* The config's keys. The values are a number, or a dict by data key. */
 typedef struct {
-    const RnValue *batch_size;
+    const RnValue *batch_size, *packed_batch_size;
     int64_t max_seqs; /* 0 or less: no limit */
     const RnValue *min_seq_length, *max_seq_length;
     const RnValue *chunking, *min_chunk_size;
