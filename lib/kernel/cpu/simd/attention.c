@@ -1,0 +1,158 @@
+/* Attention's forward pass. A task is a run of queries of one head. It takes the keys block by block, and scales down
+ * what it has summed so far whenever a larger score turns up. */
+#include "kernel/cpu/simd/attention_tile.h"
+
+enum { MOST_QUERIES = 16 * RN_TILE_QUERIES, FEWEST_QUERIES = 2 * RN_TILE_QUERIES, QUERIES_WORTH_PACKING = 3 };
+
+typedef struct {
+    RnPackedTable table;
+    int64_t task_queries, tasks_of_head;
+    char *scratch;
+    size_t scratch_size; /* for each piece */
+} Job;
+
+typedef struct {
+    RnScoreTile tile;
+    float *packed_values;
+    RnBlock values;
+    /* For each query of the task, of the keys so far. The sums are of exp(score - largest). */
+    float *largest;
+    RnVec *sums;
+    float *outputs;
+} Task;
+
+static Task carve_task(const Job *job, RnCarver *carver) {
+    Task task = {.tile = RN_PER_ISA(carve_tile)(&job->table, carver)};
+    task.packed_values = rn_carve_floats(carver, RN_TILE_KEYS * task.tile.value_width);
+    task.largest = rn_carve_floats(carver, job->task_queries);
+    task.sums = rn_carve(carver, job->task_queries, sizeof *task.sums);
+    task.outputs = rn_carve_floats(carver, job->task_queries * task.tile.value_width);
+    return task;
+}
+
+/* In these, `place` is that of the tile's first query in the task. */
+static void raise_largest(const Task *task, int64_t place) {
+    const RnScoreTile *tile = &task->tile;
+    for (int64_t r = 0, i = place; r < tile->queries; r++, i++) {
+        if (tile->first_key == 0) {
+            task->largest[i] = tile->largest[r];
+            task->sums[i] = rn_vec_zero();
+        } else if (tile->largest[r] > task->largest[i]) {
+            const RnVec factor = rn_vec_exp(rn_vec_splat(task->largest[i] - tile->largest[r]));
+            float *output = task->outputs + i * tile->value_width;
+            for (int64_t d = 0; d < tile->value_width; d += RN_LANES)
+                rn_vec_store(output + d, rn_vec_load(output + d) * factor);
+            task->largest[i] = tile->largest[r];
+            task->sums[i] *= factor;
+        }
+    }
+}
+
+static void exponentiate(const Task *task, int64_t place) {
+    const RnScoreTile *tile = &task->tile;
+    const RnDropout dropout = tile->call->dropout;
+    const int64_t keys = tile->keys, first_key = tile->first_key, columns = tile->call->keys->longest;
+    for (int64_t r = 0; r < tile->queries; r++) {
+        const int64_t output = rn_tile_output(tile, tile->first_query + r);
+        const float largest = task->largest[place + r];
+        float *scores = tile->scores + r * RN_SCORE_STRIDE;
+        RnVec sum = task->sums[place + r];
+        for (int64_t j = 0; j < keys; j += RN_LANES) {
+            const RnVec weight = rn_vec_exp(rn_vec_load(scores + j) - largest);
+            sum += weight;
+            rn_vec_store(scores + j, weight * rn_vec_dropout(&dropout, output, first_key + j, columns));
+        }
+        task->sums[place + r] = sum;
+    }
+}
+
+static void take_values(Task *task, int64_t queries) {
+    const RnScoreTile *tile = &task->tile;
+    task->values = rn_tile_block(tile, &tile->call->v, tile->call->value_dim);
+    if (queries <= RN_TILE_QUERIES && tile->value_width == tile->call->value_dim)
+        return;
+    rn_pack_rows(task->values, task->packed_values, tile->value_width);
+    task->values.data = task->packed_values;
+    task->values.stride = tile->value_width;
+}
+
+static void attend_to_block(Task *task, int64_t begin, int64_t end) {
+    RnScoreTile *tile = &task->tile;
+    take_values(task, end - begin);
+    const int64_t first = tile->call->causal ? RN_MAX(begin, tile->first_key) : begin;
+    for (int64_t query = first; query < end; query += RN_TILE_QUERIES) {
+        RN_PER_ISA(score_tile)(tile, query, RN_MIN(RN_TILE_QUERIES, end - query));
+        raise_largest(task, query - begin);
+        exponentiate(task, query - begin);
+        rn_tile_multiply((RnTileProduct){tile->queries, tile->value_width, tile->keys, tile->scores, RN_SCORE_STRIDE, 1,
+                                         task->values.data, task->values.stride,
+                                         task->outputs + (query - begin) * tile->value_width, tile->value_width,
+                                         tile->first_key > 0});
+    }
+}
+
+static void store_outputs(const Task *task, int64_t begin, int64_t end, bool has_keys) {
+    const RnAttention *a = task->tile.call;
+    const int64_t dim = a->value_dim;
+    for (int64_t i = 0; i < end - begin; i++) {
+        const int64_t output = rn_tile_output(&task->tile, begin + i);
+        const float sum = has_keys ? rn_vec_sum(task->sums[i]) : 1, factor = 1 / sum;
+        const float *from = task->outputs + i * task->tile.value_width;
+        for (int64_t d = 0; d < dim; d += RN_LANES)
+            rn_vec_store_part(a->y + output * dim + d, has_keys ? rn_vec_load(from + d) * factor : rn_vec_zero(),
+                              dim - d);
+        if (a->log_sums)
+            a->log_sums[output] = has_keys ? task->largest[i] + logf(sum) : 0;
+    }
+}
+
+static void do_task(const void *context, RnSpan span) {
+    const Job *job = context;
+    const RnAttention *a = job->table.call;
+    const int64_t pair = span.begin / job->tasks_of_head, sequence = pair / a->heads;
+    const int64_t queries = rn_layout_length(a->queries, sequence);
+    const int64_t size = rn_even_part(queries, job->task_queries, RN_TILE_QUERIES);
+    /* The last queries first, since they see the most keys. */
+    const int64_t begin = (job->tasks_of_head - 1 - span.begin % job->tasks_of_head) * size;
+    const int64_t end = RN_MIN(begin + size, queries);
+    if (begin >= end)
+        return;
+    Task task = carve_task(job, &(RnCarver){job->scratch + span.piece * job->scratch_size, 0});
+    task.tile.sequence = sequence;
+    task.tile.head = pair % a->heads;
+    const int64_t keys = a->causal ? end : rn_layout_length(a->keys, sequence);
+    const int64_t block = rn_even_part(keys, RN_TILE_KEYS, 4 * RN_LANES);
+    for (int64_t key = 0; key < keys; key += block) {
+        rn_tile_take_keys(&task.tile, key, RN_MIN(block, keys - key));
+        attend_to_block(&task, begin, end);
+    }
+    store_outputs(&task, begin, end, keys > 0);
+}
+
+static size_t carve_job(Job *job, const RnAttention *a, int threads, void *workspace) {
+    RnCarver carver = {workspace, 0}, measure = {0};
+    job->table = RN_PER_ISA(carve_table)(a, false, &carver);
+    carve_task(job, &measure);
+    job->scratch_size = measure.used;
+    job->scratch = rn_carve(&carver, threads, job->scratch_size);
+    return carver.used;
+}
+
+void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
+    if (a->queries->longest < QUERIES_WORTH_PACKING) {
+        RN_PER_ISA(attention_by_rows)(device, a);
+        return;
+    }
+    /* Long tasks pack keys less often, but each thread should get several. */
+    const int64_t fair = rn_round_up(a->queries->rows * a->heads / (4 * device->threads), RN_TILE_QUERIES);
+    Job job = {.task_queries = RN_MIN(MOST_QUERIES, RN_MAX(FEWEST_QUERIES, fair))};
+    job.tasks_of_head = rn_divide_up(a->queries->longest, job.task_queries);
+    void *workspace = rn_device_workspace(device, carve_job(&job, a, device->threads, NULL));
+    if (!workspace)
+        return;
+    carve_job(&job, a, device->threads, workspace);
+    RN_PER_ISA(pack_table)(device, &job.table);
+    const int64_t cost =
+        (RN_MIN(a->queries->longest, job.task_queries) / 8 + 2) * a->keys->longest * (a->key_dim + a->value_dim);
+    rn_parallel_each(device, a->queries->count * a->heads * job.tasks_of_head, cost, do_task, &job);
+}

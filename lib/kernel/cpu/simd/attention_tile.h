@@ -1,0 +1,100 @@
+/* What attention's forward and backward kernels share: the scores of a tile of queries against a block of keys.
+ *
+ * With relative positions, the tile is also multiplied with the band of the table that its distances cover. Each row
+ * of that product is then added to its scores from a different column on, which is all that the shift costs. */
+#pragma once
+
+#include "kernel/carve.h"
+#include "kernel/cpu/simd.h"
+#include "kernel/cpu/simd/pack.h"
+#include "kernel/sequence_math.h"
+
+/* The strides are odd numbers of cache lines, so that a column spreads over all sets of the cache. */
+enum {
+    RN_TILE_QUERIES = 24,
+    RN_TILE_KEYS = 256,
+    RN_SCORE_STRIDE = RN_TILE_KEYS + 16,
+    RN_BAND_STRIDE = RN_TILE_KEYS + 80,
+};
+_Static_assert(RN_BAND_STRIDE >= RN_TILE_KEYS + RN_TILE_QUERIES + 2 * RN_LANES, "a band starts at a whole vector");
+
+/* c[rows, width] = a[rows, depth] b[depth, width], in the cache. `width` is whole vectors. */
+typedef struct {
+    int64_t rows, width, depth;
+    const float *a;
+    int64_t a_row_stride, a_depth_stride;
+    const float *b;
+    int64_t b_stride;
+    float *c;
+    int64_t c_stride;
+    bool add;
+} RnTileProduct;
+void RN_PER_ISA(tile_product)(const RnTileProduct *product);
+
+static inline void rn_tile_multiply(RnTileProduct product) {
+    RN_PER_ISA(tile_product)(&product);
+}
+
+/* The distances that a call needs, with zeros after them. Distance 0 is at place `origin`. */
+typedef struct {
+    const RnAttention *call;
+    int64_t copies; /* 0 without relative positions, 1 if the heads share the table */
+    int64_t origin, distances, places;
+    float *by_column; /* [copies, whole vectors of key_dim, places] */
+    float *by_row;    /* optional: [copies, places, whole vectors of key_dim] */
+} RnPackedTable;
+RnPackedTable RN_PER_ISA(carve_table)(const RnAttention *a, bool by_row, RnCarver *carver);
+void RN_PER_ISA(pack_table)(const RnDevice *device, const RnPackedTable *table);
+
+typedef struct {
+    const RnAttention *call;
+    const RnPackedTable *table;
+    int64_t key_width, value_width; /* the dimensions in whole vectors */
+    int64_t sequence, head;
+
+    /* Set by rn_tile_take_keys(). */
+    int64_t first_key, block_keys;
+    float *keys_by_column; /* [key_width, RN_SCORE_STRIDE] */
+
+    /* Set by score_tile. */
+    int64_t first_query, queries;
+    int64_t keys;                              /* of the block, as far as any of the queries sees them */
+    float *content_queries, *position_queries; /* [queries, key_width], with their biases and scaled */
+    float *scores;                             /* [queries, RN_SCORE_STRIDE], -infinity where a key is not seen */
+    float largest[RN_TILE_QUERIES];
+    int64_t band_start, band_width; /* places of the table */
+    float *band;                    /* [queries, RN_BAND_STRIDE]; free once the scores are there */
+} RnScoreTile;
+RnScoreTile RN_PER_ISA(carve_tile)(const RnPackedTable *table, RnCarver *carver);
+/* The block must have keys, and the last query must see one of them. */
+void RN_PER_ISA(score_tile)(RnScoreTile *tile, int64_t first_query, int64_t queries);
+
+/* Query by query, straight from the keys where they lie: for calls with too few queries to pay for packing. */
+void RN_PER_ISA(attention_by_rows)(RnDevice *device, const RnAttention *a);
+
+/* The keys or the values of the block. */
+static inline RnBlock rn_tile_block(const RnScoreTile *tile, const RnHeads *heads, int64_t dim) {
+    const int64_t row = tile->call->keys->offsets[tile->sequence] + tile->first_key;
+    return (RnBlock){heads->data + rn_heads_offset(heads, row, tile->head), heads->row_stride, tile->block_keys, dim};
+}
+
+static inline void rn_tile_take_keys(RnScoreTile *tile, int64_t first_key, int64_t count) {
+    tile->first_key = first_key;
+    tile->block_keys = count;
+    rn_pack_transposed(rn_tile_block(tile, &tile->call->k, tile->call->key_dim), tile->keys_by_column, RN_SCORE_STRIDE);
+}
+
+/* The index of a query of the sequence in log_sums, which is also its row in y and for the dropout. */
+static inline int64_t rn_tile_output(const RnScoreTile *tile, int64_t query) {
+    return (tile->call->queries->offsets[tile->sequence] + query) * tile->call->heads + tile->head;
+}
+
+/* The column of the band at which a row of the tile meets the block's first key. */
+static inline int64_t rn_tile_shift(const RnScoreTile *tile, int64_t row) {
+    return tile->table->origin + tile->first_key - (tile->first_query + row) - tile->band_start;
+}
+
+/* The size of equal parts of `count` that are at most `most`, in multiples of `step`, as `most` is. */
+static inline int64_t rn_even_part(int64_t count, int64_t most, int64_t step) {
+    return count ? rn_round_up(rn_divide_up(count, rn_divide_up(count, most)), step) : most;
+}
