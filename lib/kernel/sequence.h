@@ -33,12 +33,14 @@ typedef struct {
     float *log_sums; /* [rows of queries, heads], for the backward kernel; optional in the forward one */
 
     /* attention_backward also reads y. Its gradients have the strides of q, k, v and the table, and may lie
-     * interleaved in one buffer as those do. The last three are added to. Any of the six may be NULL. */
+     * interleaved in one buffer as those do, but not overlap. The last three are added to. Any of the six may be NULL.
+     */
     const float *dy;
     RnTarget dq, dk, dv;
     float *dtable, *dcontent_bias, *dposition_bias;
 
-    /* attention_weights writes only this, for people to look at: [rows of queries, keys of that sequence, heads]. */
+    /* attention_weights writes only this, without dropout, for people to look at:
+     * [rows of queries, keys of that sequence, heads]. */
     float *weights;
 } RnAttention;
 
@@ -63,7 +65,7 @@ typedef struct {
     float *gates;           /* [rows, 4 * units]: the input's share going in; the kernels' own afterwards */
     float *cells;           /* [rows, units]: the kernels' own */
     float *y;               /* [rows, units] */
-    /* lstm_backward reads the three above, and leaves in `gates` the gradient of what went in. */
+    /* lstm_backward reads the three above, spoils `cells`, and leaves in `gates` the gradient of what went in. */
     const float *dy;
     float *drecurrent; /* added to; optional */
 } RnLstm;
