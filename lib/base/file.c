@@ -35,6 +35,18 @@ bool rn_descriptor_read(int descriptor, const char *name, RnBuffer *into, RnErro
     }
 }
 
+bool rn_descriptor_read_at(int descriptor, uint64_t offset, void *bytes, size_t size, RnError *err) {
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            return rn_fail(err, "file ends at byte %zu, expected %zu", (size_t)offset + done, (size_t)offset + size);
+        if (got < 0 && errno != EINTR)
+            return rn_fail_errno(err, "cannot read");
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
 bool rn_descriptor_write(int descriptor, const char *name, const void *bytes, size_t size, RnError *err) {
     for (size_t done = 0; done < size;) {
         ssize_t written = write(descriptor, (const char *)bytes + done, size - done);

@@ -13,6 +13,8 @@ RN_MUST_USE bool rn_file_read_unpacked(const char *path, RnBuffer *into, RnError
 RN_MUST_USE bool rn_file_read_text(const char *path, RnBuffer *into, RnError *err);
 /* Appends what the descriptor gives until its end. `name` is for messages. */
 RN_MUST_USE bool rn_descriptor_read(int descriptor, const char *name, RnBuffer *into, RnError *err);
+/* Exactly `size` bytes from an offset. The error leaves naming the file to the caller. */
+RN_MUST_USE bool rn_descriptor_read_at(int descriptor, uint64_t offset, void *bytes, size_t size, RnError *err);
 RN_MUST_USE bool rn_descriptor_write(int descriptor, const char *name, const void *bytes, size_t size, RnError *err);
 RN_MUST_USE bool rn_make_parent_folders(const char *path, RnError *err);
 
@@ -30,6 +32,9 @@ typedef struct RnOutput RnOutput;
 RN_MUST_USE RnOutput *rn_output_open(const char *path, RnError *err);
 RN_MUST_USE bool rn_output_write(RnOutput *output, const void *bytes, size_t size, RnError *err);
 RN_MUST_USE bool rn_output_flush(RnOutput *output, RnError *err);
+/* Replaces bytes that were written earlier. Only for an output that is not written in place. */
+bool rn_output_can_patch(const RnOutput *output);
+RN_MUST_USE bool rn_output_patch(RnOutput *output, uint64_t offset, const void *bytes, size_t size, RnError *err);
 /* Where the bytes go until the commit, for a library that wants to write a path itself. NULL if written in place. */
 const char *rn_output_temporary_path(RnOutput *output);
 /* Both free the output. A failed commit leaves the path as it was. */

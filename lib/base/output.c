@@ -108,6 +108,20 @@ bool rn_output_write(RnOutput *output, const void *bytes, size_t size, RnError *
     return true;
 }
 
+bool rn_output_can_patch(const RnOutput *output) {
+    return output->temporary != NULL;
+}
+
+static bool seek(RnOutput *output, uint64_t offset, int whence, RnError *err) {
+    output->broken = lseek(output->descriptor, (off_t)offset, whence) < 0;
+    return !output->broken || rn_fail_errno(err, "cannot write %s", output->name);
+}
+
+bool rn_output_patch(RnOutput *output, uint64_t offset, const void *bytes, size_t size, RnError *err) {
+    return rn_output_flush(output, err) && seek(output, offset, SEEK_SET, err) &&
+           write_through(output, bytes, size, err) && seek(output, 0, SEEK_END, err);
+}
+
 static bool give_name(RnOutput *output) {
     if (output->nameless) {
         const char *self = rn_arena_format(&output->names, "/proc/self/fd/%d", output->descriptor);

@@ -20,6 +20,7 @@ typedef struct {
     size_t budget; /* for copies of what the memo holds, which cost the pickle only a few bytes each */
     RN_LIST(RnValue *) stack, memo;
     RN_LIST(size_t) marks;
+    RnValue *persistent;
     uint64_t number;  /* the instruction's operand: a number, or the size of `text` */
     const char *text; /* not followed by a NUL */
 } Machine;
@@ -252,6 +253,13 @@ static bool use_memo(Machine *m, RnPickleCode code, bool store) {
     return true;
 }
 
+static bool push_persistent(Machine *m, const RnValue *id) {
+    const RnValue *object = rn_pickle_object(m->arena, RN_PICKLE_PERSISTENT, id);
+    if (m->persistent)
+        rn_value_append(m->arena, m->persistent, object);
+    return push(m, object);
+}
+
 static bool execute_object(Machine *m, RnPickleCode code) {
     RnValue **values;
     const RnValue *list;
@@ -271,7 +279,7 @@ static bool execute_object(Machine *m, RnPickleCode code) {
     case RN_PICKLE_BUILD: /* an object's state is of no use without its class */
         return need(m, 2) && pop(m, 1);
     case RN_PICKLE_BINPERSID:
-        return (values = pop(m, 1)) && push(m, rn_pickle_object(m->arena, RN_PICKLE_PERSISTENT, values[0]));
+        return (values = pop(m, 1)) && push_persistent(m, values[0]);
     default:
         return rn_fail(m->err, "unknown instruction 0x%02x", code);
     }
@@ -384,9 +392,15 @@ static const RnValue *run(Machine *m) {
     return NULL;
 }
 
-const RnValue *rn_pickle_parse(RnArena *arena, const uint8_t *bytes, size_t size, size_t *used, RnError *err) {
-    Machine m = {
-        .arena = arena, .err = err, .at = bytes, .end = bytes + size, .size = size, .budget = budget_for(size)};
+const RnValue *rn_pickle_parse(RnArena *arena, const uint8_t *bytes, size_t size, size_t *used, RnValue *persistent,
+                               RnError *err) {
+    Machine m = {.arena = arena,
+                 .err = err,
+                 .at = bytes,
+                 .end = bytes + size,
+                 .size = size,
+                 .budget = budget_for(size),
+                 .persistent = persistent};
     m.stack.items = rn_grow(NULL, &m.stack.capacity, 1, sizeof *m.stack.items);
     const RnValue *value = run(&m);
     *used = (size_t)(m.at - bytes);
@@ -403,7 +417,7 @@ const RnValue *rn_pickle_load(RnArena *arena, const char *path, RnError *err) {
     const RnValue *value = NULL;
     if (rn_file_read_unpacked(path, &bytes, err)) {
         size_t used, budget = budget_for(bytes.size);
-        value = rn_pickle_parse(arena, (const uint8_t *)bytes.data, bytes.size, &used, err);
+        value = rn_pickle_parse(arena, (const uint8_t *)bytes.data, bytes.size, &used, NULL, err);
         if (value && !rn_value_charge(value, 0, &budget)) {
             fail_too_large(err);
             value = NULL;

@@ -7,9 +7,9 @@
 RN_MUST_USE const RnValue *rn_pickle_load(RnArena *arena, const char *path, RnError *err);
 
 /* The pickle at the start of `bytes`; *used is its length. The result may share parts and hold cycles, so a walk over
- * it needs its own limits, or rn_value_charge. */
+ * it needs its own limits, or rn_value_charge. The list `persistent` (may be NULL) collects the persistent ids. */
 RN_MUST_USE const RnValue *rn_pickle_parse(RnArena *arena, const uint8_t *bytes, size_t size, size_t *used,
-                                           RnError *err);
+                                           RnValue *persistent, RnError *err);
 /* An opaque item from rn_pickle_parse has the string "module.name", or RN_PICKLE_PERSISTENT for a persistent id.
  * This gives the list of arguments that the name was to be called with, or the id, or else NULL. */
 #define RN_PICKLE_PERSISTENT "persistent id"
