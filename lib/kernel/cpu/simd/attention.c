@@ -6,7 +6,7 @@ enum { MOST_QUERIES = 16 * RN_TILE_QUERIES, FEWEST_QUERIES = 2 * RN_TILE_QUERIES
 
 typedef struct {
     RnPackedTable table;
-    int64_t task_queries, tasks_of_head;
+    int64_t task_queries, tasks_of_head, tasks, bundle;
     char *scratch;
     size_t scratch_size; /* for each piece */
 } Job;
@@ -81,13 +81,16 @@ static void attend_to_block(Task *task, int64_t begin, int64_t end) {
     take_values(task, end - begin);
     const int64_t first = tile->call->causal ? RN_MAX(begin, tile->first_key) : begin;
     for (int64_t query = first; query < end; query += RN_TILE_QUERIES) {
+        const int64_t next = query + RN_TILE_QUERIES;
+        rn_tile_expect_queries(tile, (RnRows){tile->sequence, tile->head, query, end - query}, NULL, tile->call->y);
+        rn_tile_expect_queries(tile, (RnRows){tile->sequence, tile->head, next, end - next}, tile->call->q.data, NULL);
         RN_PER_ISA(score_tile)(tile, query, RN_MIN(RN_TILE_QUERIES, end - query));
         raise_largest(task, query - begin);
         exponentiate(task, query - begin);
-        rn_tile_multiply((RnTileProduct){tile->queries, tile->value_width, tile->keys, tile->scores, RN_SCORE_STRIDE, 1,
-                                         task->values.data, task->values.stride,
-                                         task->outputs + (query - begin) * tile->value_width, tile->value_width,
-                                         tile->first_key > 0});
+        rn_tile_multiply(tile, (RnTileProduct){tile->queries, tile->value_width, tile->keys, tile->scores,
+                                               RN_SCORE_STRIDE, 1, task->values.data, task->values.stride,
+                                               task->outputs + (query - begin) * tile->value_width, tile->value_width,
+                                               tile->first_key > 0});
     }
 }
 
@@ -106,27 +109,56 @@ static void store_outputs(const Task *task, int64_t begin, int64_t end, bool has
     }
 }
 
-static void do_task(const void *context, RnSpan span) {
-    const Job *job = context;
+/* None if the sequence is too short to have this task. */
+static RnRows queries_of_task(const Job *job, int64_t index) {
     const RnAttention *a = job->table.call;
-    const int64_t pair = span.begin / job->tasks_of_head, sequence = pair / a->heads;
+    const int64_t pair = index / job->tasks_of_head, sequence = pair / a->heads;
     const int64_t queries = rn_layout_length(a->queries, sequence);
     const int64_t size = rn_even_part(queries, job->task_queries, RN_TILE_QUERIES);
     /* The last queries first, since they see the most keys. */
-    const int64_t begin = (job->tasks_of_head - 1 - span.begin % job->tasks_of_head) * size;
-    const int64_t end = RN_MIN(begin + size, queries);
-    if (begin >= end)
-        return;
-    Task task = carve_task(job, &(RnCarver){job->scratch + span.piece * job->scratch_size, 0});
-    task.tile.sequence = sequence;
-    task.tile.head = pair % a->heads;
-    const int64_t keys = a->causal ? end : rn_layout_length(a->keys, sequence);
-    const int64_t block = rn_even_part(keys, RN_TILE_KEYS, 4 * RN_LANES);
-    for (int64_t key = 0; key < keys; key += block) {
-        rn_tile_take_keys(&task.tile, key, RN_MIN(block, keys - key));
-        attend_to_block(&task, begin, end);
+    const int64_t first = (job->tasks_of_head - 1 - index % job->tasks_of_head) * size;
+    return (RnRows){sequence, pair % a->heads, first, RN_MAX(0, RN_MIN(size, queries - first))};
+}
+
+static int64_t keys_of_task(const RnAttention *a, RnRows queries) {
+    return a->causal ? queries.first + queries.count : rn_layout_length(a->keys, queries.sequence);
+}
+
+/* Empty past the last key. */
+static RnRows block_of_task(const RnAttention *a, RnRows queries, int64_t first_key) {
+    const int64_t keys = keys_of_task(a, queries), size = rn_even_part(keys, RN_TILE_KEYS, 4 * RN_LANES);
+    return (RnRows){queries.sequence, queries.head, first_key, RN_MIN(size, keys - first_key)};
+}
+
+static void do_task(Task *task, RnRows queries, RnRows next_queries) {
+    RnScoreTile *tile = &task->tile;
+    const RnAttention *a = tile->call;
+    tile->sequence = queries.sequence;
+    tile->head = queries.head;
+    for (RnRows block = block_of_task(a, queries, 0); block.count > 0;) {
+        rn_tile_take_keys(tile, block.first, block.count);
+        block = block_of_task(a, queries, block.first + block.count);
+        if (block.count > 0) {
+            rn_tile_expect_keys(tile, block, a->k.data, a->v.data);
+        } else if (next_queries.count > 0) {
+            rn_tile_expect_queries(tile, next_queries, a->q.data, NULL);
+            rn_tile_expect_keys(tile, block_of_task(a, next_queries, 0), a->k.data, a->v.data);
+        }
+        attend_to_block(task, queries.first, queries.first + queries.count);
     }
-    store_outputs(&task, begin, end, keys > 0);
+    store_outputs(task, queries.first, queries.first + queries.count, keys_of_task(a, queries) > 0);
+}
+
+/* A thread takes several tasks at a time, so that it knows what to prefetch. */
+static void do_bundle(const void *context, RnSpan span) {
+    const Job *job = context;
+    const int64_t begin = span.begin * job->bundle, end = RN_MIN(begin + job->bundle, job->tasks);
+    Task task = carve_task(job, &(RnCarver){job->scratch + span.piece * job->scratch_size, 0});
+    for (int64_t index = begin; index < end; index++) {
+        const RnRows queries = queries_of_task(job, index);
+        if (queries.count > 0)
+            do_task(&task, queries, index + 1 < end ? queries_of_task(job, index + 1) : (RnRows){0});
+    }
 }
 
 static size_t carve_job(Job *job, const RnAttention *a, int threads, void *workspace) {
@@ -147,6 +179,8 @@ void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
     const int64_t fair = rn_round_up(a->queries->rows * a->heads / (4 * device->threads), RN_TILE_QUERIES);
     Job job = {.task_queries = RN_MIN(MOST_QUERIES, RN_MAX(FEWEST_QUERIES, fair))};
     job.tasks_of_head = rn_divide_up(a->queries->longest, job.task_queries);
+    job.tasks = a->queries->count * a->heads * job.tasks_of_head;
+    job.bundle = 1 + job.tasks / (16 * device->threads);
     void *workspace = rn_device_workspace(device, carve_job(&job, a, device->threads, NULL));
     if (!workspace)
         return;
@@ -154,5 +188,5 @@ void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
     RN_PER_ISA(pack_table)(device, &job.table);
     const int64_t cost =
         (RN_MIN(a->queries->longest, job.task_queries) / 8 + 2) * a->keys->longest * (a->key_dim + a->value_dim);
-    rn_parallel_each(device, a->queries->count * a->heads * job.tasks_of_head, cost, do_task, &job);
+    rn_parallel_each(device, rn_divide_up(job.tasks, job.bundle), job.bundle * cost, do_bundle, &job);
 }

@@ -109,10 +109,11 @@ static void band_backward(const Run *run) {
     const int64_t width = tile->key_width, distances = tile->keys + tile->queries - 1;
     const int64_t first = rn_tile_shift(tile, tile->queries - 1), place = tile->band_start + first;
     const float *rows = table->by_row + (tile->head % table->copies * table->places + place) * width;
-    rn_tile_multiply((RnTileProduct){tile->queries, width, distances, tile->band + first, RN_BAND_STRIDE, 1, rows,
-                                     width, run->dposition, width, false});
+    rn_tile_multiply(tile, (RnTileProduct){tile->queries, width, distances, tile->band + first, RN_BAND_STRIDE, 1, rows,
+                                           width, run->dposition, width, false});
     if (tile->call->dtable)
-        rn_tile_multiply((RnTileProduct){distances, width, tile->queries, tile->band + first, 1, RN_BAND_STRIDE,
+        rn_tile_multiply(tile,
+                         (RnTileProduct){distances, width, tile->queries, tile->band + first, 1, RN_BAND_STRIDE,
                                          tile->position_queries, width, run->shared + place * width, width, true});
 }
 
@@ -146,7 +147,8 @@ static void do_tile(const Run *run) {
     const int64_t value_width = tile->value_width;
     float means[RN_TILE_QUERIES];
     take_dy(run, means);
-    rn_tile_multiply((RnTileProduct){queries, rn_whole_vectors(keys), tile->call->value_dim, run->dy, value_width, 1,
+    rn_tile_multiply(tile,
+                     (RnTileProduct){queries, rn_whole_vectors(keys), tile->call->value_dim, run->dy, value_width, 1,
                                      run->values_by_column, RN_SCORE_STRIDE, run->dscores, RN_SCORE_STRIDE, false});
     if (tile->table->copies) {
         softmax_backward(run, means, true);
@@ -154,16 +156,24 @@ static void do_tile(const Run *run) {
     } else {
         softmax_backward(run, means, false);
     }
-    rn_tile_multiply((RnTileProduct){keys, value_width, queries, tile->scores, 1, RN_SCORE_STRIDE, run->dy, value_width,
-                                     run->dvalues, value_width, true});
-    rn_tile_multiply((RnTileProduct){keys, key_width, queries, run->dscores, 1, RN_SCORE_STRIDE, tile->content_queries,
-                                     key_width, run->dkeys, key_width, true});
-    rn_tile_multiply((RnTileProduct){queries, key_width, keys, run->dscores, RN_SCORE_STRIDE, 1, run->keys, key_width,
-                                     run->dcontent, key_width, false});
+    rn_tile_multiply(tile, (RnTileProduct){keys, value_width, queries, tile->scores, 1, RN_SCORE_STRIDE, run->dy,
+                                           value_width, run->dvalues, value_width, true});
+    rn_tile_multiply(tile, (RnTileProduct){keys, key_width, queries, run->dscores, 1, RN_SCORE_STRIDE,
+                                           tile->content_queries, key_width, run->dkeys, key_width, true});
+    rn_tile_multiply(tile, (RnTileProduct){queries, key_width, keys, run->dscores, RN_SCORE_STRIDE, 1, run->keys,
+                                           key_width, run->dcontent, key_width, false});
     store_dq(run);
 }
 
-static void do_block(Run *run, int64_t first_key, int64_t keys) {
+static void expect_tile(const RnScoreTile *tile, int64_t sequence, int64_t first) {
+    const RnAttention *a = tile->call;
+    const RnRows rows = {sequence, tile->head, first, rn_layout_length(a->queries, sequence) - first};
+    rn_tile_expect_queries(tile, rows, a->dq.data, a->y);
+    rn_tile_expect_queries(tile, rows, a->q.data, a->dy);
+}
+
+/* `next` is the block after this one, if there is one. */
+static void do_block(Run *run, int64_t first_key, int64_t keys, RnRows next) {
     RnScoreTile *tile = &run->tile;
     const RnAttention *a = tile->call;
     const int64_t queries = rn_layout_length(a->queries, tile->sequence);
@@ -177,7 +187,13 @@ static void do_block(Run *run, int64_t first_key, int64_t keys) {
     rn_pack_transposed(rn_tile_block(tile, &a->v, a->value_dim), run->values_by_column, RN_SCORE_STRIDE);
     memset(run->dkeys, 0, keys * tile->key_width * sizeof(float));
     memset(run->dvalues, 0, keys * tile->value_width * sizeof(float));
+    rn_tile_expect_keys(tile, next, a->k.data, a->v.data);
+    rn_tile_expect_keys(tile, (RnRows){tile->sequence, tile->head, first_key, keys}, a->dk.data, a->dv.data);
     for (int64_t query = a->causal ? first_key : 0; query < queries; query += RN_TILE_QUERIES) {
+        if (query + RN_TILE_QUERIES < queries)
+            expect_tile(tile, tile->sequence, query + RN_TILE_QUERIES);
+        else if (next.count > 0)
+            expect_tile(tile, next.sequence, a->causal ? next.first : 0);
         RN_PER_ISA(score_tile)(tile, query, RN_MIN(RN_TILE_QUERIES, queries - query));
         do_tile(run);
     }
@@ -251,7 +267,9 @@ static void do_run(const void *context, RnSpan span) {
                 continue;
             run.tile.sequence = block.sequence;
             aim_dq(job, index, &run, &block, is_first);
-            do_block(&run, block.first_key, block.keys);
+            Block next = block;
+            const int64_t next_keys = next_block(job, &next) ? next.keys : 0;
+            do_block(&run, block.first_key, block.keys, (RnRows){next.sequence, head, next.first_key, next_keys});
             is_first = false;
         }
     }

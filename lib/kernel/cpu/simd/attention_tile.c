@@ -34,17 +34,32 @@ RN_INLINE void multiply_in_registers(const RnTileProduct *p, int64_t row, int ro
         rn_vec_store(c + i / vectors * c_stride + i % vectors * RN_LANES, sums[i / vectors][i % vectors]);
 }
 
-RN_INLINE void multiply_panel(const RnTileProduct *p, int64_t column, int vectors) {
+RN_INLINE void prefetch_rows(RnPrefetch *prefetch) {
+    if (prefetch->count == 0)
+        return;
+    RnBlock *block = &prefetch->blocks[prefetch->count - 1];
+    const int64_t rows = RN_MIN(prefetch->rows_at_once, block->rows);
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t c = 0; c < block->columns; c += RN_CACHE_LINE)
+            __builtin_prefetch(block->data + r * block->stride + c, 0, 2);
+    block->data += rows * block->stride;
+    block->rows -= rows;
+    prefetch->count -= block->rows == 0;
+}
+
+RN_INLINE void multiply_panel(const RnTileProduct *p, int64_t column, int vectors, RnPrefetch *prefetch) {
     int64_t row = 0;
-    for (; row + PRODUCT_ROWS <= p->rows; row += PRODUCT_ROWS)
+    for (; row + PRODUCT_ROWS <= p->rows; row += PRODUCT_ROWS) {
+        prefetch_rows(prefetch);
         multiply_in_registers(p, row, PRODUCT_ROWS, column, vectors);
+    }
     RN_UNROLL
     for (int rows = 1; rows < PRODUCT_ROWS; rows++)
         if (row + rows == p->rows)
             multiply_in_registers(p, row, rows, column, vectors);
 }
 
-void RN_PER_ISA(tile_product)(const RnTileProduct *product) {
+void RN_PER_ISA(tile_product)(const RnTileProduct *product, RnPrefetch *prefetch) {
     const RnTileProduct p = *product;
     for (int64_t column = 0; column < p.width;) {
         /* One vector on its own would leave the multipliers waiting. */
@@ -53,7 +68,7 @@ void RN_PER_ISA(tile_product)(const RnTileProduct *product) {
         RN_UNROLL
         for (int vectors = 1; vectors <= PRODUCT_VECTORS; vectors++)
             if (vectors == taken)
-                multiply_panel(&p, column, vectors);
+                multiply_panel(&p, column, vectors, prefetch);
         column += taken * RN_LANES;
     }
 }
@@ -105,6 +120,7 @@ void RN_PER_ISA(pack_table)(const RnDevice *device, const RnPackedTable *table) 
 RnScoreTile RN_PER_ISA(carve_tile)(const RnPackedTable *table, RnCarver *carver) {
     const RnAttention *a = table->call;
     RnScoreTile tile = {a, table, rn_whole_vectors(a->key_dim), .value_width = rn_whole_vectors(a->value_dim)};
+    tile.prefetch = rn_carve(carver, 1, sizeof *tile.prefetch);
     tile.keys_by_column = rn_carve_floats(carver, tile.key_width * RN_SCORE_STRIDE);
     tile.content_queries = rn_carve_floats(carver, RN_TILE_QUERIES * tile.key_width);
     tile.position_queries = rn_carve_floats(carver, RN_TILE_QUERIES * tile.key_width);
@@ -132,9 +148,9 @@ static void multiply_band(RnScoreTile *tile) {
     tile->band_width = rn_whole_vectors(lowest + tile->queries - 1 + tile->keys - tile->band_start);
     pack_queries(tile, tile->call->relative.position_bias, tile->position_queries);
     const float *columns = table->by_column + tile->head % table->copies * tile->key_width * table->places;
-    rn_tile_multiply((RnTileProduct){tile->queries, tile->band_width, tile->call->key_dim, tile->position_queries,
-                                     tile->key_width, 1, columns + tile->band_start, table->places, tile->band,
-                                     RN_BAND_STRIDE, false});
+    rn_tile_multiply(tile, (RnTileProduct){tile->queries, tile->band_width, tile->call->key_dim, tile->position_queries,
+                                           tile->key_width, 1, columns + tile->band_start, table->places, tile->band,
+                                           RN_BAND_STRIDE, false});
 }
 
 /* Adds the band, hides the keys that are not seen, and finds each row's largest score. */
@@ -162,9 +178,9 @@ void RN_PER_ISA(score_tile)(RnScoreTile *tile, int64_t first_query, int64_t quer
     tile->queries = queries;
     tile->keys = a->causal ? RN_MIN(tile->block_keys, first_query + queries - tile->first_key) : tile->block_keys;
     pack_queries(tile, a->relative.content_bias, tile->content_queries);
-    rn_tile_multiply((RnTileProduct){queries, rn_whole_vectors(tile->keys), a->key_dim, tile->content_queries,
-                                     tile->key_width, 1, tile->keys_by_column, RN_SCORE_STRIDE, tile->scores,
-                                     RN_SCORE_STRIDE, false});
+    rn_tile_multiply(tile, (RnTileProduct){queries, rn_whole_vectors(tile->keys), a->key_dim, tile->content_queries,
+                                           tile->key_width, 1, tile->keys_by_column, RN_SCORE_STRIDE, tile->scores,
+                                           RN_SCORE_STRIDE, false});
     if (tile->table->copies) {
         multiply_band(tile);
         finish_scores(tile, true);

@@ -18,6 +18,14 @@ enum {
 };
 _Static_assert(RN_BAND_STRIDE >= RN_TILE_KEYS + RN_TILE_QUERIES + 2 * RN_LANES, "a band starts at a whole vector");
 
+/* A head's rows lie far apart, which defeats the hardware's prefetching. So rows that are needed soon are listed, and
+ * the products fetch a few before each register tile, those listed last first. */
+typedef struct {
+    RnBlock blocks[12];
+    int count;
+    int64_t rows_at_once;
+} RnPrefetch;
+
 /* c[rows, width] = a[rows, depth] b[depth, width], in the cache. `width` is whole vectors. */
 typedef struct {
     int64_t rows, width, depth;
@@ -29,11 +37,7 @@ typedef struct {
     int64_t c_stride;
     bool add;
 } RnTileProduct;
-void RN_PER_ISA(tile_product)(const RnTileProduct *product);
-
-static inline void rn_tile_multiply(RnTileProduct product) {
-    RN_PER_ISA(tile_product)(&product);
-}
+void RN_PER_ISA(tile_product)(const RnTileProduct *product, RnPrefetch *prefetch);
 
 /* The distances that a call needs, with zeros after them. Distance 0 is at place `origin`. */
 typedef struct {
@@ -51,6 +55,7 @@ typedef struct {
     const RnPackedTable *table;
     int64_t key_width, value_width; /* the dimensions in whole vectors */
     int64_t sequence, head;
+    RnPrefetch *prefetch;
 
     /* Set by rn_tile_take_keys(). */
     int64_t first_key, block_keys;
@@ -72,6 +77,39 @@ void RN_PER_ISA(score_tile)(RnScoreTile *tile, int64_t first_query, int64_t quer
 /* Query by query, straight from the keys where they lie: for calls with too few queries to pay for packing. */
 void RN_PER_ISA(attention_by_rows)(RnDevice *device, const RnAttention *a);
 
+static inline void rn_tile_multiply(const RnScoreTile *tile, RnTileProduct product) {
+    RN_PER_ISA(tile_product)(&product, tile->prefetch);
+}
+
+/* Some queries or keys of one head of a sequence. */
+typedef struct {
+    int64_t sequence, head, first, count;
+} RnRows;
+
+/* Lists rows of `data` for prefetching, unless it is NULL or the list is full. */
+static inline void rn_tile_expect(const RnScoreTile *tile, const RnLayout *layout, RnRows rows, const float *data,
+                                  const RnHeads *strides, int64_t dim) {
+    RnPrefetch *prefetch = tile->prefetch;
+    if (!data || rows.count <= 0 || prefetch->count == RN_COUNT(prefetch->blocks))
+        return;
+    const int64_t offset = rn_heads_offset(strides, layout->offsets[rows.sequence] + rows.first, rows.head);
+    prefetch->blocks[prefetch->count++] = (RnBlock){data + offset, strides->row_stride, rows.count, dim};
+}
+
+static inline void rn_tile_expect_keys(const RnScoreTile *tile, RnRows rows, const float *k, const float *v) {
+    const RnAttention *a = tile->call;
+    rn_tile_expect(tile, a->keys, rows, v, &a->v, a->value_dim);
+    rn_tile_expect(tile, a->keys, rows, k, &a->k, a->key_dim);
+}
+
+/* At most one tile of them. */
+static inline void rn_tile_expect_queries(const RnScoreTile *tile, RnRows rows, const float *q, const float *y) {
+    const RnAttention *a = tile->call;
+    rows.count = RN_MIN(rows.count, RN_TILE_QUERIES);
+    rn_tile_expect(tile, a->queries, rows, y, &(RnHeads){NULL, a->heads * a->value_dim, a->value_dim}, a->value_dim);
+    rn_tile_expect(tile, a->queries, rows, q, &a->q, a->key_dim);
+}
+
 /* The keys or the values of the block. */
 static inline RnBlock rn_tile_block(const RnScoreTile *tile, const RnHeads *heads, int64_t dim) {
     const int64_t row = tile->call->keys->offsets[tile->sequence] + tile->first_key;
@@ -81,6 +119,9 @@ static inline RnBlock rn_tile_block(const RnScoreTile *tile, const RnHeads *head
 static inline void rn_tile_take_keys(RnScoreTile *tile, int64_t first_key, int64_t count) {
     tile->first_key = first_key;
     tile->block_keys = count;
+    /* With fewer keys, there is less arithmetic to hide the same rows behind. */
+    tile->prefetch->count = 0;
+    tile->prefetch->rows_at_once = 1 + 16 * RN_LANES / count;
     rn_pack_transposed(rn_tile_block(tile, &tile->call->k, tile->call->key_dim), tile->keys_by_column, RN_SCORE_STRIDE);
 }
 

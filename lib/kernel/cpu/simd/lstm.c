@@ -11,7 +11,6 @@
 enum {
     BLOCK = 2 * RN_LANES,
     TILE_ROWS = RN_REGISTERS == 32 ? 12 : 6,
-    LINE = 16, /* floats in a cache line */
     RUNS_OF_ROW = RN_GATES + 2,
 };
 
@@ -54,7 +53,7 @@ RN_INLINE void multiply_rows(int rows, const float *state, int64_t stride, const
     int fetched = 0;
     for (int64_t block = 1; block <= depth; block++, state += stride) {
         for (; fetched * depth < block * wanted.count; fetched++)
-            for (int i = 0; i < BLOCK; i += LINE)
+            for (int i = 0; i < BLOCK; i += RN_CACHE_LINE)
                 __builtin_prefetch(wanted.runs[fetched] + i, 0, 2);
         for (int k = 0; k < BLOCK; k++, weights += BLOCK) {
             const RnVec first = rn_vec_load(weights), second = rn_vec_load(weights + RN_LANES);
@@ -111,20 +110,23 @@ static void forward_tile(const Layer *layer, const Tile *tile) {
                  sums[g]);
     }
     float *next_state = tile->next_state + tile->unit / BLOCK * state_stride(layer);
+    /* In two passes, since short chains of dependent operations overlap better. */
     for (int half = 0; half < 2 && tile->unit + half * RN_LANES < a->units; half++) {
         const int64_t unit = tile->unit + half * RN_LANES, left = a->units - unit;
         for (int r = 0; r < tile->rows; r++) {
-            RnVec gate[RN_GATES];
-            RN_UNROLL
-            for (int g = 0; g < RN_GATES; g++)
-                gate[g] = rn_vec_load_part(gate_at(a, tile->row[r], g, unit), left) + sums[g][r][half];
-            const RnVec previous = previous_cell(a, tile->before[r], unit);
             RN_UNROLL
             for (int g = 0; g < RN_GATES; g++) {
-                gate[g] = rn_lstm_activate(g, gate[g]);
-                rn_vec_store_part(gate_at(a, tile->row[r], g, unit), gate[g], left);
+                float *gate = gate_at(a, tile->row[r], g, unit);
+                sums[g][r][half] = rn_lstm_activate(g, rn_vec_load_part(gate, left) + sums[g][r][half]);
             }
-            const RnVec cell = rn_lstm_next_cell(gate, previous), h = gate[RN_OUTPUT_GATE] * rn_vec_tanh(cell);
+        }
+        for (int r = 0; r < tile->rows; r++) {
+            const RnVec gate[RN_GATES] = {sums[0][r][half], sums[1][r][half], sums[2][r][half], sums[3][r][half]};
+            const RnVec cell = rn_lstm_next_cell(gate, previous_cell(a, tile->before[r], unit));
+            const RnVec h = gate[RN_OUTPUT_GATE] * rn_vec_tanh(cell);
+            RN_UNROLL
+            for (int g = 0; g < RN_GATES; g++)
+                rn_vec_store_part(gate_at(a, tile->row[r], g, unit), gate[g], left);
             rn_vec_store_part(a->cells + tile->row[r] * a->units + unit, cell, left);
             rn_vec_store_part(a->y + tile->row[r] * a->units + unit, h, left);
             rn_vec_store(next_state + r * BLOCK + half * RN_LANES, h);
@@ -169,10 +171,22 @@ static void locate_rows(const Layer *layer, const RnRecurrenceShare *share, int6
     }
 }
 
+/* Lines take long to come from another core, so ask at once for all that the other slices wrote. */
+static void prefetch_states(const Layer *layer, const RnRecurrenceShare *share, const float *state) {
+    for (int64_t k = 0; layer->plan.slices > 1 && k < layer->depth; k++) {
+        const int64_t block = layer->backward ? k / RN_GATES : k, first = k * state_stride(layer);
+        if (block >= share->first_block && block < share->end_block)
+            continue;
+        for (int64_t i = 0; i < share->count * BLOCK; i += RN_CACHE_LINE)
+            __builtin_prefetch(state + first + i, 0, 2);
+    }
+}
+
 static void do_share(const void *context, const RnRecurrenceShare *share) {
     const Layer *layer = context;
     const int64_t stride = state_stride(layer), state_size = layer->depth * stride, parity = share->step % 2;
     float *states = layer->states + 2 * share->group * state_size;
+    prefetch_states(layer, share, states + parity * state_size);
     const int tiles = (int)rn_divide_up(share->count, TILE_ROWS);
     for (int64_t i = share->first_block; i < share->end_block; i++) {
         /* Back and forth, so that weights that overflow the cache are partly still there. */

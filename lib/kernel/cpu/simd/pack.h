@@ -3,6 +3,8 @@
 
 #include "kernel/cpu/vec.h"
 
+enum { RN_CACHE_LINE = 16 }; /* floats */
+
 typedef struct {
     const float *data;
     int64_t stride, rows, columns;
