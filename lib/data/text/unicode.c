@@ -44,13 +44,6 @@ size_t rn_utf8_decode(RnSpan span, uint32_t *code) {
     return *code >= least[size] && *code <= 0x10ffff && (*code < 0xd800 || *code > 0xdfff) ? size : 0;
 }
 
-void rn_utf8_add(RnBuffer *out, uint32_t code) {
-    const int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    rn_buffer_add_char(out, (char)((more ? 0xff80u >> more : 0) | code >> 6 * more));
-    for (int i = more - 1; i >= 0; i--)
-        rn_buffer_add_char(out, (char)(0x80 | (code >> 6 * i & 0x3f)));
-}
-
 size_t rn_utf8_length(RnSpan span) {
     size_t length = 0;
     for (size_t i = 0; i < span.size; i++)
