@@ -1,0 +1,215 @@
+#include "data/audio/container.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { HEAD_SIZE = 1024, MAX_CHUNKS = 4096 };
+
+typedef struct {
+    const RnSoundFile *file;
+    uint8_t head[HEAD_SIZE + 1];
+    RnContainer *container;
+    RnError *err;
+} Check;
+
+bool rn_sound_file_read(const RnSoundFile *file, uint64_t offset, size_t size, void *into, RnError *err) {
+    const size_t there = offset < file->size ? (size_t)RN_MIN(size, file->size - offset) : 0;
+    memset((char *)into + there, 0, size - there);
+    if (there > 0 && file->store)
+        return rn_store_read(file->store, file->offset + offset, there, into, err);
+    if (there > 0)
+        memcpy(into, file->memory + file->offset + offset, there);
+    return true;
+}
+
+static bool peek(const Check *check, uint64_t offset, size_t size, uint8_t *into) {
+    if (offset > HEAD_SIZE - RN_MIN(size, HEAD_SIZE) || size > HEAD_SIZE)
+        return rn_sound_file_read(check->file, offset, size, into, check->err);
+    memcpy(into, check->head + offset, size);
+    return true;
+}
+
+static uint64_t number_at(const uint8_t *bytes, int size, bool big_endian) {
+    uint64_t number = 0;
+    for (int i = 0; i < size; i++)
+        number = number << 8 | bytes[big_endian ? i : size - 1 - i];
+    return number;
+}
+
+/* What programs write when they cannot go back to fill in the length: about 2 or 4 GiB, or all ones. */
+static bool is_placeholder(uint64_t length) {
+    enum { SLACK = 1 << 16 };
+    return (length >= 0x7f000000 - SLACK && length <= 0x7f000000 + SLACK) ||
+           (length >= 0x80000000 - 2 * SLACK && length <= 0x80000000 + SLACK) ||
+           (length >= UINT32_MAX - SLACK && length <= UINT32_MAX) || length >= INT64_MAX - SLACK;
+}
+
+static bool check_length(const Check *check, uint64_t offset, uint64_t promised, uint64_t frame_size) {
+    const uint64_t there = check->file->size - RN_MIN(offset, check->file->size);
+    if (promised <= there || is_placeholder(promised))
+        return true;
+    if (frame_size == 0)
+        return rn_fail(check->err, "cut short: it has %" PRIu64 " bytes of audio, but its header says %" PRIu64, there,
+                       promised);
+    return rn_fail(check->err,
+                   "cut short: it has %" PRIu64 " samples (%" PRIu64 " bytes), but its header says %" PRIu64
+                   " (%" PRIu64 " bytes)",
+                   there / frame_size, there, promised / frame_size, promised);
+}
+
+/* The formats that are a list of chunks. */
+typedef struct {
+    const char *magic, *audio_chunk;
+    int first_offset, id_size, length_size, alignment;
+    bool big_endian, length_counts_header;
+} ChunkFormat;
+
+static const ChunkFormat chunk_formats[] = {
+    {"RIFF", "data", 12, 4, 4, 2, false, false}, {"RF64", "data", 12, 4, 4, 2, false, false},
+    {"RIFX", "data", 12, 4, 4, 2, true, false},  {"riff", "data", 40, 16, 8, 8, false, true},
+    {"FORM", "SSND", 12, 4, 4, 2, true, false},  {"caff", "data", 8, 4, 8, 1, true, false},
+};
+
+/* A length of 0 is true if the file's own length was filled in, and covers more than the header. */
+static void repair_wav_length(const Check *check, uint64_t offset, uint64_t length) {
+    const uint64_t size = check->file->size, there = size - RN_MIN(offset, size);
+    const bool unset = length == 0 ? number_at(check->head + 4, 4, false) + 8 != size : length > there;
+    if (!unset || there > UINT32_MAX)
+        return;
+    check->container->placeholder_offset = offset - 4;
+    for (int i = 0; i < 4; i++)
+        check->container->true_length[i] = (uint8_t)(there >> 8 * i);
+}
+
+static bool check_chunks(const Check *check, const ChunkFormat *format) {
+    const uint64_t header_size = (uint64_t)format->id_size + (uint64_t)format->length_size, size = check->file->size;
+    uint64_t offset = (uint64_t)format->first_offset, frame_size = 0, long_length = 0;
+    for (int count = 0; count < MAX_CHUNKS && offset + header_size <= size; count++) {
+        uint8_t chunk[48];
+        if (!peek(check, offset, sizeof chunk, chunk))
+            return false;
+        const uint8_t *body = chunk + header_size;
+        uint64_t length = number_at(chunk + format->id_size, format->length_size, format->big_endian);
+        length -= format->length_counts_header ? RN_MIN(length, header_size) : 0;
+        offset += header_size;
+        if (memcmp(chunk, "fmt ", 4) == 0 && number_at(body + 14, 2, format->big_endian) >= 8)
+            frame_size = number_at(body + 12, 2, format->big_endian);
+        if (memcmp(chunk, "ds64", 4) == 0)
+            long_length = number_at(body + 8, 8, false);
+        if (memcmp(chunk, format->audio_chunk, 4) == 0) {
+            if (format == &chunk_formats[0])
+                repair_wav_length(check, offset, length);
+            return check_length(check, offset, long_length ? long_length : length, frame_size);
+        }
+        offset += RN_MIN(length, size);
+        offset += -offset % (uint64_t)format->alignment;
+    }
+    return offset + header_size <= size ||
+           rn_fail(check->err, "damaged or cut short: it ends after %" PRIu64 " bytes, before any audio", size);
+}
+
+static bool check_au(const Check *check) {
+    return check_length(check, number_at(check->head + 4, 4, true), number_at(check->head + 8, 4, true), 0);
+}
+
+static uint64_t nist_field(const Check *check, const char *name) {
+    const char *field = strstr((const char *)check->head, name);
+    return field ? RN_MIN(strtoull(field + strlen(name), NULL, 10), UINT32_MAX) : 0;
+}
+
+static bool check_nist(const Check *check) {
+    if (strstr((const char *)check->head, "embedded-shorten"))
+        return rn_fail(check->err, "it is compressed with shorten; convert it with sph2pipe");
+    const uint64_t frame_size = nist_field(check, "sample_n_bytes -i ") * nist_field(check, "channel_count -i ");
+    return check_length(check, nist_field(check, "NIST_1A\n"), nist_field(check, "sample_count -i ") * frame_size,
+                        frame_size);
+}
+
+/* A whole Ogg stream ends with a page that is marked as the last. */
+static bool check_ogg(const Check *check) {
+    enum { PAGE_HEADER_SIZE = 27, LAST_PAGE = 4, TAIL_SIZE = (1 << 16) + 1024 };
+    uint8_t tail[TAIL_SIZE];
+    const size_t size = (size_t)RN_MIN(check->file->size, sizeof tail);
+    if (!peek(check, check->file->size - size, size, tail))
+        return false;
+    for (ptrdiff_t at = (ptrdiff_t)size - PAGE_HEADER_SIZE; at >= 0; at--) {
+        if (tail[at] != 'O' || memcmp(tail + at, "OggS", 5) != 0)
+            continue;
+        const size_t table = (size_t)at + PAGE_HEADER_SIZE, segments = tail[table - 1];
+        size_t end = table + segments;
+        for (size_t i = 0; i < segments && table + i < size; i++)
+            end += tail[table + i];
+        if (end <= size && tail[at + 5] & LAST_PAGE)
+            return true;
+    }
+    return rn_fail(check->err, "cut short: its %" PRIu64 " bytes lack the Ogg stream's last page", check->file->size);
+}
+
+/* An encoder that can go back writes the stream's length into the first frame, behind "Xing" or "Info". */
+static bool check_mp3(const Check *check) {
+    enum { ID3_HEADER_SIZE = 10, HAS_FRAMES = 1, HAS_BYTES = 2, LAST_TAG_OFFSET = 38 };
+    uint64_t offset = 0;
+    if (memcmp(check->head, "ID3", 3) == 0) {
+        for (int i = 6; i < ID3_HEADER_SIZE; i++)
+            offset = offset << 7 | (check->head[i] & 0x7f);
+        offset += ID3_HEADER_SIZE;
+    }
+    uint8_t frame[64];
+    if (!peek(check, offset, sizeof frame, frame))
+        return false;
+    const uint8_t *tag = memmem(frame, LAST_TAG_OFFSET + 4, "Xing", 4);
+    tag = tag ? tag : memmem(frame, LAST_TAG_OFFSET + 4, "Info", 4);
+    check->container->length_is_estimate = frame[0] == 0xff && (!tag || !(tag[7] & HAS_FRAMES));
+    return !tag || !(tag[7] & HAS_BYTES) ||
+           check_length(check, 0, number_at(tag + (tag[7] & HAS_FRAMES ? 12 : 8), 4, true), 0);
+}
+
+static bool is_mp3(const uint8_t *head) {
+    const bool layer_3 = head[0] == 0xff && (head[1] & 0xe6) == 0xe2 && head[2] >> 4 != 0xf;
+    return layer_3 || (memcmp(head, "ID3", 3) == 0 && head[3] <= 4);
+}
+
+bool rn_container_check(const RnSoundFile *file, RnContainer *container, RnError *err) {
+    Check check = {.file = file, .container = container, .err = err};
+    *container = (RnContainer){0};
+    if (file->size == 0)
+        return rn_fail(err, "the file is empty, expected audio");
+    if (!rn_sound_file_read(file, 0, HEAD_SIZE, check.head, err))
+        return false;
+    for (size_t i = 0; i < RN_COUNT(chunk_formats); i++)
+        if (memcmp(check.head, chunk_formats[i].magic, 4) == 0)
+            return check_chunks(&check, &chunk_formats[i]);
+    if (memcmp(check.head, "OggS", 4) == 0)
+        return check_ogg(&check);
+    if (memcmp(check.head, ".snd", 4) == 0)
+        return check_au(&check);
+    if (memcmp(check.head, "NIST_1A", 7) == 0)
+        return check_nist(&check);
+    return !is_mp3(check.head) || check_mp3(&check);
+}
+
+bool rn_sound_has_magic(const uint8_t *head, size_t size) {
+    static const char *const magics[] = {"OggS", "fLaC", ".snd", "NIST_1A"};
+    enum { LEAST_SIZE = 12 };
+    if (!head || size < LEAST_SIZE)
+        return false;
+    for (size_t i = 0; i < RN_COUNT(chunk_formats); i++)
+        if (memcmp(head, chunk_formats[i].magic, 4) == 0)
+            return memchr(head, 0, size) != NULL; /* no text that happens to start so */
+    for (size_t i = 0; i < RN_COUNT(magics); i++)
+        if (memcmp(head, magics[i], strlen(magics[i])) == 0)
+            return true;
+    return is_mp3(head);
+}
+
+bool rn_sound_has_extension(RnSpan name) {
+    static const char *const extensions[] = {".wav", ".flac", ".ogg", ".oga",  ".opus", ".mp3",  ".aif", ".aiff",
+                                             ".au",  ".caf",  ".w64", ".rf64", ".sph",  ".nist", ".m4a"};
+    for (size_t i = 0; i < RN_COUNT(extensions); i++) {
+        const size_t size = strlen(extensions[i]);
+        if (name.size > size && strncasecmp(name.text + name.size - size, extensions[i], size) == 0)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,32 @@
+/* Power spectra of any length, for 16 frames at once. Each frame has a lane of its own, so every operation is a whole
+ * vector; and two real frames share one complex transform. Doubles keep the quiet bands that logarithms magnify. */
+#pragma once
+
+#include "base/arena.h"
+
+/* Builds a static function for each instruction set; the loader picks one. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define RN_FOR_EACH_ISA __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define RN_FOR_EACH_ISA
+#endif
+
+enum { RN_FFT_LANES = 8, RN_FFT_FRAMES = 2 * RN_FFT_LANES };
+
+typedef double RnFftLanes __attribute__((vector_size(RN_FFT_LANES * sizeof(double)), aligned(sizeof(double))));
+
+/* One sample, or one frequency, of all the frames. */
+typedef union {
+    struct {
+        RnFftLanes re, im;
+    };
+    double frames[RN_FFT_FRAMES];
+} RnFftColumn;
+
+typedef struct RnFft RnFft;
+
+const RnFft *rn_fft_new(RnArena *arena, size_t size);
+/* Room for rn_fft_power, in the arena. */
+RnFftColumn *rn_fft_columns(const RnFft *fft, RnArena *arena, RnError *err);
+/* Replaces samples [0, size) by the squared magnitudes of frequencies [0, size / 2]. Thread-safe. */
+void rn_fft_power(const RnFft *fft, RnFftColumn *columns);
