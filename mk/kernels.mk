@@ -28,3 +28,10 @@ $(BUILD)/obj/cpu_kernels.o: $(SIMD_OBJECTS) $(REF_SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(call SAY,LD)$(CC) -r -nostdlib $^ -o $@
 
 tidy/lib/kernel/cpu/simd/%: TIDY_FLAGS += $(call isa_flags,$(firstword $(ISAS)))
+
+# oneDNN and OpenBLAS are loaded at run time, so the build needs neither. WITHOUT=blas never loads them.
+ifeq ($(filter blas all,$(WITHOUT)),)
+FEATURES += blas
+RN_CPPFLAGS += -DRN_HAVE_BLAS
+endif
+DEBIAN_PACKAGES += libdnnl-dev libopenblas-openmp-dev

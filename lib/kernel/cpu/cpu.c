@@ -36,13 +36,13 @@ static bool has_avx512_bf16(void) {
 
 static const RnCpuTable tables[] = {
 #if defined(__x86_64__)
-    {"avx512", "AVX-512", &rn_avx512_kernels, has_avx512, has_avx512_bf16},
-    {"avx2", "AVX2", &rn_avx2_kernels, has_avx2, no},
+    {"avx512", "AVX-512", &rn_avx512_kernels, has_avx512, has_avx512_bf16, false},
+    {"avx2", "AVX2", &rn_avx2_kernels, has_avx2, no, false},
 #elif defined(__aarch64__)
-    {"neon", "NEON", &rn_neon_kernels, yes, no},
+    {"neon", "NEON", &rn_neon_kernels, yes, no, true},
 #endif
-    {"baseline", "baseline", &rn_baseline_kernels, yes, no},
-    {"reference", "scalar references", &rn_ref_kernels, yes, no},
+    {"baseline", "baseline", &rn_baseline_kernels, yes, no, true},
+    {"reference", "scalar references", &rn_ref_kernels, yes, no, false},
 };
 
 const RnCpuTable *rn_cpu_table(size_t index) {
@@ -85,7 +85,7 @@ static void close_device(RnDevice *device) {
 
 RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precision) {
     const bool bfloat16 = precision == RN_PRECISION_BFLOAT16 && table->has_bfloat16();
-    RnDevice *device = RN_NEW(RnDevice);
+    RnDevice *device = &RN_NEW(RnCpuDevice)->device;
     device->kernels = *table->kernels;
 #define RN_KERNEL(name, Arguments)                                                                                     \
     device->kernels.name = device->kernels.name ? device->kernels.name : rn_ref_kernels.name;
@@ -98,6 +98,24 @@ RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precisio
     snprintf(device->description, sizeof device->description, "cpu (%s, %s%d thread%s)", table->title,
              bfloat16 ? "bfloat16, " : "", threads, threads == 1 ? "" : "s");
     return device;
+}
+
+void rn_cpu_use_blas(RnDevice *device, const RnBlas *blas) {
+    ((RnCpuDevice *)device)->blas = blas;
+    const size_t used = strlen(device->description);
+    snprintf(device->description + used, sizeof device->description - used, " with %s", rn_blas_title(blas));
+}
+
+static bool choose_blas(const RnCpuTable *table, const RnBlas **blas, RnError *err) {
+    const char *name = getenv("RN_MATMUL");
+    if (!name || !*name) {
+        *blas = table->prefers_blas ? rn_blas_load_any() : NULL;
+        return true;
+    }
+    if (strcmp(name, "own") == 0)
+        return true;
+    *blas = rn_blas_load(name, err);
+    return *blas || rn_wrap(err, "RN_MATMUL");
 }
 
 static void fail_for_table(const char *name, RnError *err) {
@@ -114,10 +132,16 @@ RnDevice *rn_cpu_open_best(int threads, RnPrecision precision, RnError *err) {
         fail_for_table(name, err);
         return NULL;
     }
+    const RnBlas *blas = NULL;
+    if (!choose_blas(table, &blas, err))
+        return NULL;
     if (precision == RN_PRECISION_BFLOAT16 && !table->has_bfloat16())
         rn_log(RN_LOG_WARNING, "torch_amp: this CPU (%s) has no bfloat16 instructions; running in float32",
                table->title);
     /* Threads that share a core would only wait for each other at the end of every kernel. */
     const int wanted = threads > 0 ? threads : omp_get_max_threads(), cores = omp_get_num_procs();
-    return rn_cpu_open(table, RN_MIN(wanted, cores), precision);
+    RnDevice *device = rn_cpu_open(table, RN_MIN(wanted, cores), precision);
+    if (blas)
+        rn_cpu_use_blas(device, blas);
+    return device;
 }

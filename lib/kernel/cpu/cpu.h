@@ -1,7 +1,7 @@
 /* The CPU back end: a table of kernels for each instruction set, and one of scalar references. */
 #pragma once
 
-#include "kernel/device.h"
+#include "kernel/cpu/blas.h"
 
 typedef struct {
     const char *name;  /* as in RN_ISA */
@@ -9,7 +9,13 @@ typedef struct {
     const RnKernels *kernels;
     bool (*is_supported)(void);
     bool (*has_bfloat16)(void);
+    bool prefers_blas; /* its own matrix product has not been measured faster than the libraries' */
 } RnCpuTable;
+
+typedef struct {
+    RnDevice device;
+    const RnBlas *blas; /* NULL: the table's own matrix product */
+} RnCpuDevice;
 
 /* The tables that this CPU can run, fastest first and the references last; NULL past the end. */
 const RnCpuTable *rn_cpu_table(size_t index);
@@ -18,6 +24,8 @@ const RnCpuTable *rn_cpu_find_table(const char *name);
 
 /* With exactly this many threads. The device's precision is float32 unless the table has bfloat16. */
 RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precision);
+/* Has a library compute the larger matrix products of a device from rn_cpu_open(). */
+void rn_cpu_use_blas(RnDevice *device, const RnBlas *blas);
 /* The table that RN_ISA names or else the fastest, with no more threads than there are cores to run them.
- * With `threads` 0 or less, OpenMP chooses. */
+ * With `threads` 0 or less, OpenMP chooses. RN_MATMUL may be "own", "onednn" or "openblas". */
 RN_MUST_USE RnDevice *rn_cpu_open_best(int threads, RnPrecision precision, RnError *err);

@@ -14,3 +14,7 @@ double rn_ref_apply(RnUnaryOp op, double x, double *slope);
 static inline void rn_ref_put(RnTarget target, int64_t index, double value) {
     target.data[index] = (float)(target.add ? target.data[index] + value : value);
 }
+
+/* Applies a product's epilogue to the sum for one element of y[., columns], and stores it. */
+void rn_ref_finish(const RnEpilogue *e, RnTarget y, int64_t stride, int64_t columns, int64_t row, int64_t column,
+                   double sum);

@@ -56,6 +56,13 @@ RN_INLINE RnVec rn_vec_load(const float *from) {
     return *(const RnUnalignedVec *)from;
 }
 
+/* Unlike arithmetic, this keeps any bits. */
+RN_INLINE RnVec rn_vec_load_splat(const float *from) {
+    uint32_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return (RnVec)rn_bits_splat(bits);
+}
+
 RN_INLINE void rn_vec_store(float *to, RnVec value) {
     *(RnUnalignedVec *)to = value;
 }

@@ -1,0 +1,73 @@
+/* The parts of a matrix product, for the files in simd/. All of them run on the calling thread.
+ *
+ * A product is computed in tiles whose sums stay in registers. Its left operand is read in place, one element at a
+ * time, and its right operand in vectors, best from panels: strips of one tile's width whose rows follow each other.
+ * Every element is summed in the order of k, so it does not depend on the tile or the block that it lies in. */
+#pragma once
+
+#include "kernel/cpu/simd.h"
+
+enum {
+    RN_TILE_ROWS = 6,
+    RN_TILE_VECTORS = RN_REGISTERS / 8,
+    RN_PANEL = RN_TILE_VECTORS * RN_LANES, /* columns */
+    RN_LINE = 16,                          /* floats in a cache line */
+};
+
+/* The last step of a product: its epilogue, and where the result goes. */
+typedef struct {
+    const RnEpilogue *epilogue;
+    RnTarget y; /* the whole result */
+    int64_t stride, columns;
+    int64_t row, column; /* where in it the block starts */
+} RnFinish;
+
+/* Memory that is needed next, to be fetched bit by bit while a block is computed. Zeroed: none. */
+typedef struct {
+    const float *data;
+    int64_t rows, columns, stride;
+} RnUpcoming;
+
+/* y[m, n] (+)= a[m, k] b[k, n], for a `b` that fits the level 2 cache. */
+typedef struct {
+    int64_t m, n, k;
+    /* a(r, p) is a[r * a_stride + p * a_step], so it may be transposed. */
+    const float *a;
+    int64_t a_stride, a_step;
+    /* b(p, c) is b[c / RN_PANEL * b_panel_stride + p * b_step + c % RN_PANEL], and must be readable up to a multiple
+     * of RN_LANES columns. Packed, b_step is RN_PANEL and b_panel_stride is k * RN_PANEL. For a matrix in place,
+     * b_step is its row stride and b_panel_stride is RN_PANEL. */
+    const float *b;
+    int64_t b_step, b_panel_stride;
+    RnTarget y;
+    int64_t y_stride;
+
+    const RnFinish *finish; /* optional: takes the sum, and y is only read, if y.add is set */
+    RnUpcoming upcoming;
+    bool bfloat16; /* each element of a and b is a pair of them, and k counts pairs */
+} RnBlockProduct;
+void RN_PER_ISA(multiply_block)(const RnBlockProduct *block);
+
+/* Applies the epilogue to sums[rows, columns], which may be the block of y itself. */
+void RN_PER_ISA(finish_block)(const RnFinish *finish, const float *sums, int64_t stride, int64_t rows, int64_t columns);
+
+/* Copies from[k, n] to panels, and fills the last vector of each row with zeros. */
+typedef struct {
+    RnMatrix from;
+    int64_t k, n;
+    float *to;     /* room for k * rn_round_up(n, width) floats; best aligned to a cache line */
+    int64_t width; /* of a panel: a multiple of RN_LANES, and RN_PANEL for a right operand */
+
+    float *column_sums; /* optional, unless `from` is transposed: [n], added to */
+    bool bfloat16;      /* rounds, and joins rows 2p and 2p + 1 into one row of pairs */
+} RnPacking;
+void RN_PER_ISA(pack_panels)(const RnPacking *packing);
+
+/* Rounds the rows of from[rows, k] to pairs of bfloat16. to_stride is at least k / 2 rounded up to whole vectors. */
+void RN_PER_ISA(pack_pairs)(RnMatrix from, int64_t rows, int64_t k, float *to, int64_t to_stride);
+
+/* The part of a matrix from an element on. */
+static inline RnMatrix rn_matrix_at(RnMatrix matrix, int64_t row, int64_t column) {
+    matrix.data += matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column;
+    return matrix;
+}

@@ -1,0 +1,35 @@
+#include "kernel/cpu/ref.h"
+
+static double element(RnMatrix matrix, int64_t row, int64_t column) {
+    return matrix.data[matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column];
+}
+
+void rn_ref_finish(const RnEpilogue *e, RnTarget y, int64_t stride, int64_t columns, int64_t row, int64_t column,
+                   double sum) {
+    const int64_t at = row * stride + column;
+    double slope;
+    const double value = rn_ref_apply(e->activation, sum + (e->bias ? e->bias[column] : 0), &slope);
+    const double factor = (double)rn_dropout_factor(&e->dropout, row, column, columns) *
+                          (e->scale != 0 ? e->scale : 1) * (e->factor ? e->factor[at] : 1);
+    if (e->slope)
+        e->slope[at] = (float)(slope * factor);
+    rn_ref_put(y, at, value * factor + (e->residual ? e->residual[at] : 0));
+}
+
+void rn_ref_matmul(RnDevice *device, const RnMatmul *call) {
+    (void)device;
+    for (int64_t r = 0; call->y.data && r < call->m; r++) {
+        for (int64_t c = 0; c < call->n; c++) {
+            double sum = 0;
+            for (int64_t p = 0; p < call->k; p++)
+                sum += element(call->a, r, p) * element(call->b, p, c);
+            rn_ref_finish(&call->epilogue, call->y, call->y_stride, call->n, r, c, sum);
+        }
+    }
+    for (int64_t c = 0; call->b_column_sums && c < call->n; c++) {
+        double sum = 0;
+        for (int64_t p = 0; p < call->k; p++)
+            sum += element(call->b, p, c);
+        rn_ref_put((RnTarget){call->b_column_sums, true}, c, sum);
+    }
+}

@@ -1,0 +1,295 @@
+/* Convolutions as products of patches. They compute in float32, whatever the device's precision. */
+#include "kernel/cpu/conv.h"
+
+enum {
+    BATCH_FLOATS = 6 * 1024,   /* patches that stay in the level 1 cache */
+    BLOCK_FLOATS = 128 * 1024, /* of the filter, that stay in the level 2 cache */
+    LONG_BATCH = 96,           /* patches: enough to make up for fetching a large filter, or for adding to sums */
+    MOST_PARTIALS = 4 << 20,   /* floats */
+};
+
+typedef struct {
+    RnConvShape shape;
+    int64_t batch; /* how many patches each piece holds at a time */
+    float *patches;
+    float *filter; /* for each group, a [k, n] matrix in panels; or the partial gradients */
+    int64_t k, n;
+    int position_cuts, channel_cuts;
+} Job;
+
+static int64_t out_positions(const RnConvShape *s) {
+    return s->call->window.out->rows * s->out_places;
+}
+
+static int64_t cost_of_position(const RnConvShape *s) {
+    return s->call->groups * (s->patch + 8) * (s->outs + RN_LANES) / 16;
+}
+
+static int64_t packed_size(const Job *job) {
+    return job->k * rn_round_up(job->n, RN_PANEL);
+}
+
+static bool take_workspace(RnDevice *device, Job *job, int64_t filter_floats) {
+    const int64_t patch_floats = rn_round_up(device->threads * job->batch * job->shape.patch_stride, RN_LINE);
+    job->patches = rn_device_workspace(device, (size_t)(patch_floats + filter_floats) * sizeof(float));
+    if (job->patches)
+        job->filter = job->patches + patch_floats;
+    return job->patches != NULL;
+}
+
+static bool prepare(RnDevice *device, Job *job, int64_t k, int64_t n) {
+    job->k = k;
+    job->n = n;
+    const int64_t tiles = BATCH_FLOATS / job->shape.patch_stride / RN_TILE_ROWS;
+    job->batch = packed_size(job) > BLOCK_FLOATS ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
+    return take_workspace(device, job, job->shape.call->groups * packed_size(job));
+}
+
+static RnPatches patches_of(const Job *job, int piece, int64_t first, int64_t end, int64_t group) {
+    return (RnPatches){first, RN_MIN(job->batch, end - first), group,
+                       job->patches + piece * job->batch * job->shape.patch_stride};
+}
+
+/* Row p of a group's packed matrix, from the first column of a panel on. */
+static float *packed_row(const Job *job, int64_t group, int64_t p, int64_t column) {
+    return job->filter + group * packed_size(job) + column * job->k + p * RN_PANEL;
+}
+
+/* The filter as [patch, outs]. An item is one input channel. */
+static void pack_forward_filter(const void *context, RnSpan channels) {
+    const Job *job = context;
+    const int64_t ins = job->shape.ins, outs = job->shape.outs, taps = job->shape.taps, patch = job->shape.patch;
+    for (int64_t channel = channels.begin; channel < channels.end; channel++) {
+        const int64_t group = channel / ins, in = channel % ins;
+        for (int64_t column = 0; column < outs; column += RN_PANEL) {
+            const int64_t count = RN_MIN(RN_PANEL, outs - column);
+            for (int64_t tap = 0; tap < taps; tap++) {
+                const float *from = job->shape.call->filter + (group * outs + column) * patch + in * taps + tap;
+                float *to = packed_row(job, group, tap * ins + in, column);
+                rn_vec_store(to + (count - 1) / RN_LANES * RN_LANES, rn_vec_zero());
+                for (int64_t i = 0; i < count; i++)
+                    to[i] = from[i * patch];
+            }
+        }
+    }
+}
+
+/* The filter as [outs, patch]. An item is one output channel. */
+static void pack_backward_filter(const void *context, RnSpan channels) {
+    const Job *job = context;
+    const int64_t ins = job->shape.ins, outs = job->shape.outs, taps = job->shape.taps, patch = job->shape.patch;
+    for (int64_t channel = channels.begin; channel < channels.end; channel++) {
+        const float *from = job->shape.call->filter + channel * patch;
+        for (int64_t column = 0, tap = 0, in = 0; column < patch; column += RN_PANEL) {
+            const int64_t count = RN_MIN(RN_PANEL, patch - column);
+            float *to = packed_row(job, channel / outs, channel % outs, column);
+            rn_vec_store(to + (count - 1) / RN_LANES * RN_LANES, rn_vec_zero());
+            for (int64_t i = 0; i < count; i++) {
+                to[i] = from[in * taps + tap];
+                if (++in == ins) {
+                    in = 0;
+                    tap++;
+                }
+            }
+        }
+    }
+}
+
+/* Completes a block whose left operand and result are set. */
+static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct block, RnFinish *finish) {
+    const int64_t width = RN_MAX(1, BLOCK_FLOATS / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
+    float *y = block.y.data;
+    block.k = job->k;
+    block.a_step = 1;
+    block.b_step = RN_PANEL;
+    block.b_panel_stride = job->k * RN_PANEL;
+    block.finish = finish;
+    for (int64_t column = 0; column < job->n; column += width) {
+        block.n = RN_MIN(width, job->n - column);
+        block.b = packed_row(job, group, 0, column);
+        if (finish)
+            finish->column = group * job->n + column;
+        else
+            block.y.data = y + column;
+        RN_PER_ISA(multiply_block)(&block);
+    }
+}
+
+static void convolve(const void *context, RnSpan positions) {
+    const Job *job = context;
+    const RnConv *call = job->shape.call;
+    for (int64_t first = positions.begin; first < positions.end; first += job->batch) {
+        for (int64_t group = 0; group < call->groups; group++) {
+            const RnPatches patches = patches_of(job, positions.piece, first, positions.end, group);
+            RN_PER_ISA(gather_patches)(&job->shape, patches);
+            RnFinish finish = {&call->epilogue, call->y, call->out_channels, call->out_channels, first, 0};
+            const RnBlockProduct block = {.m = patches.count, .a = patches.data, .a_stride = job->shape.patch_stride};
+            multiply_by_filter(job, group, block, &finish);
+        }
+    }
+}
+
+void RN_PER_ISA(conv)(RnDevice *device, const RnConv *call) {
+    Job job = {.shape = rn_conv_shape(call)};
+    const RnConvShape *s = &job.shape;
+    if (!call->y.data || out_positions(s) == 0)
+        return;
+    if (RN_PER_ISA(is_depthwise)(s)) {
+        RN_PER_ISA(depthwise)(device, s);
+    } else if (prepare(device, &job, s->patch, s->outs)) {
+        rn_parallel_for(device, call->in_channels, 4 * s->taps * s->outs, pack_forward_filter, &job);
+        rn_parallel_for(device, out_positions(s), cost_of_position(s), convolve, &job);
+    }
+}
+
+/* Clears dx's rows from *cleared up to `end`, unless it is added to. */
+static void clear_rows(const RnConvShape *s, int64_t *cleared, int64_t end) {
+    const int64_t width = s->in_places * s->call->in_channels;
+    if (!s->call->dx.add && end > *cleared)
+        memset(s->call->dx.data + *cleared * width, 0, (size_t)((end - *cleared) * width) * sizeof(float));
+    *cleared = RN_MAX(*cleared, end);
+}
+
+/* The gradient of some rows of one sequence, from the patches that reach into them. */
+static void spread_to_rows(const Job *job, int64_t sequence, RnSpan rows) {
+    const RnConvShape *s = &job->shape;
+    const RnConv *call = s->call;
+    const RnWindowAxis time = s->axis[0];
+    const int64_t origin = call->window.in->offsets[sequence] - time.pad, reach = (time.taps - 1) * time.dilation;
+    const int64_t out_start = call->window.out->offsets[sequence],
+                  frames = rn_layout_length(call->window.out, sequence);
+    const int64_t first_frame = rn_divide_up(RN_MAX(0, rows.begin - origin - reach), time.stride);
+    const int64_t end_frame = RN_MIN(frames, rn_divide_up(RN_MAX(0, rows.end - origin), time.stride));
+    const int64_t end = (out_start + end_frame) * s->out_places;
+    int64_t cleared = rows.begin;
+    for (int64_t first = (out_start + first_frame) * s->out_places; first < end; first += job->batch) {
+        const int64_t last_frame = (first + job->batch - 1) / s->out_places - out_start;
+        clear_rows(s, &cleared, RN_MIN(rows.end, origin + last_frame * time.stride + reach + 1));
+        for (int64_t group = 0; group < call->groups; group++) {
+            const RnPatches patches = patches_of(job, rows.piece, first, end, group);
+            const RnBlockProduct block = {
+                .m = patches.count,
+                .a = call->dy + first * call->out_channels + group * s->outs,
+                .a_stride = call->out_channels,
+                .y = {patches.data, false},
+                .y_stride = s->patch_stride,
+            };
+            multiply_by_filter(job, group, block, NULL);
+            RN_PER_ISA(scatter_patches)(s, patches, rows);
+        }
+    }
+    clear_rows(s, &cleared, rows.end);
+}
+
+/* Each piece owns rows of dx. Patches that reach into two pieces are computed by both. */
+static void spread(const void *context, RnSpan rows) {
+    const Job *job = context;
+    const RnLayout *in = job->shape.call->window.in;
+    for (int64_t sequence = rn_sequence_of_row(in, rows.begin); in->offsets[sequence] < rows.end; sequence++) {
+        const RnSpan part = {RN_MAX(rows.begin, in->offsets[sequence]), RN_MIN(rows.end, in->offsets[sequence + 1]),
+                             rows.piece};
+        spread_to_rows(job, sequence, part);
+    }
+}
+
+void RN_PER_ISA(conv_backward_input)(RnDevice *device, const RnConv *call) {
+    Job job = {.shape = rn_conv_shape(call)};
+    const RnConvShape *s = &job.shape;
+    const int64_t rows = call->window.in->rows;
+    if (!call->dx.data || rows * s->in_places == 0)
+        return;
+    if (RN_PER_ISA(is_depthwise)(s)) {
+        RN_PER_ISA(depthwise_backward_input)(device, s);
+    } else if (prepare(device, &job, s->outs, s->patch)) {
+        rn_parallel_for(device, call->out_channels, 4 * s->patch, pack_backward_filter, &job);
+        rn_parallel_for(device, rows, out_positions(s) * cost_of_position(s) / rows, spread, &job);
+    }
+}
+
+/* Each cut of the positions has sums of its own: [out_channels, patch_stride], then the biases'. */
+static int64_t partial_size(const RnConvShape *s) {
+    return rn_round_up(s->call->out_channels * (s->patch_stride + 1), RN_LINE);
+}
+
+static void add_up_rows(RnTarget sums, const float *rows, int64_t stride, int64_t count, int64_t columns) {
+    for (int64_t c = 0; c < columns; c += RN_LANES) {
+        RnVec sum = rn_vec_zero();
+        for (int64_t r = 0; r < count; r++)
+            sum += rn_vec_load_part(rows + r * stride + c, columns - c);
+        rn_vec_put(sums, c, sum, columns - c);
+    }
+}
+
+static void correlate_piece(const Job *job, int piece) {
+    const RnConvShape *s = &job->shape;
+    const RnConv *call = s->call;
+    const RnSpan positions = rn_span_of(out_positions(s), piece % job->position_cuts, job->position_cuts);
+    const RnSpan channels = rn_span_of(call->out_channels, piece / job->position_cuts, job->channel_cuts);
+    float *sums = job->filter + positions.piece * partial_size(s);
+    float *bias_sums = sums + call->out_channels * s->patch_stride;
+    for (int64_t first = positions.begin; first < positions.end; first += job->batch) {
+        const bool add = first > positions.begin;
+        for (int64_t channel = channels.begin, end; channel < channels.end; channel = end) {
+            const RnPatches patches = patches_of(job, piece, first, positions.end, channel / s->outs);
+            end = RN_MIN(channels.end, (patches.group + 1) * s->outs);
+            RN_PER_ISA(gather_patches)(s, patches);
+            const RnBlockProduct block = {
+                .m = end - channel,
+                .n = s->patch,
+                .k = patches.count,
+                .a = call->dy + first * call->out_channels + channel,
+                .a_stride = 1,
+                .a_step = call->out_channels,
+                .b = patches.data,
+                .b_step = s->patch_stride,
+                .b_panel_stride = RN_PANEL,
+                .y = {sums + channel * s->patch_stride, add},
+                .y_stride = s->patch_stride,
+            };
+            if (call->dbias)
+                add_up_rows((RnTarget){bias_sums + channel, add}, block.a, block.a_step, block.k, block.m);
+            RN_PER_ISA(multiply_block)(&block);
+        }
+    }
+}
+
+static void add_partials(const Job *job, RnSpan channels) {
+    const RnConvShape *s = &job->shape;
+    const RnConv *call = s->call;
+    const int64_t ins = s->ins, taps = s->taps;
+    for (int64_t channel = channels.begin; call->dfilter && channel < channels.end; channel++) {
+        float *sums = job->filter + channel * s->patch_stride, *to = call->dfilter + channel * s->patch;
+        add_up_rows((RnTarget){sums, false}, sums, partial_size(s), job->position_cuts, s->patch);
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int64_t in = 0; in < ins; in++)
+                to[in * taps + tap] += sums[tap * ins + in];
+    }
+    if (call->dbias)
+        add_up_rows((RnTarget){call->dbias + channels.begin, true},
+                    job->filter + call->out_channels * s->patch_stride + channels.begin, partial_size(s),
+                    job->position_cuts, channels.end - channels.begin);
+}
+
+static void correlate(const void *context, RnTeam team) {
+    const Job *job = context;
+    for (int piece = team.member; piece < job->position_cuts * job->channel_cuts; piece += team.size)
+        correlate_piece(job, piece);
+    rn_team_wait(team);
+    add_partials(job, rn_span_of(job->shape.call->out_channels, team.member, team.size));
+}
+
+void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
+    Job job = {.shape = rn_conv_shape(call), .batch = LONG_BATCH};
+    const RnConvShape *s = &job.shape;
+    if (out_positions(s) * call->out_channels == 0)
+        return;
+    if (RN_PER_ISA(is_depthwise)(s)) {
+        RN_PER_ISA(depthwise_backward_filter)(device, s);
+        return;
+    }
+    const int pieces = rn_parallel_pieces(device, out_positions(s), cost_of_position(s));
+    job.position_cuts = (int)RN_MIN(pieces, RN_MAX(1, MOST_PARTIALS / partial_size(s)));
+    job.channel_cuts = pieces / job.position_cuts;
+    if (take_workspace(device, &job, job.position_cuts * partial_size(s)))
+        rn_parallel_team(device, pieces > 1 ? INT64_MAX : 0, correlate, &job);
+}

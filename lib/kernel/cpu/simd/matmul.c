@@ -1,0 +1,198 @@
+/* Divides a matrix product among the threads, or hands it to a library. */
+#include "kernel/cpu/blas.h"
+#include "kernel/cpu/product_part.h"
+
+/* Into how many parts each of the three sizes is cut. */
+typedef struct {
+    int m, n, k;
+} Grid;
+
+typedef struct {
+    const RnMatmul *call;
+    RnProductPart whole;
+    Grid grid;
+    float *scratch; /* for each thread */
+    size_t scratch_floats;
+    float *partials; /* for each cut of k but the first: [m + 1, n], the last row for the column sums */
+} Plan;
+
+static bool is_plain(const RnEpilogue *e) {
+    return !e->bias && e->activation == RN_IDENTITY && e->dropout.threshold == 0 && (e->scale == 0 || e->scale == 1) &&
+           !e->factor && !e->residual && !e->slope;
+}
+
+/* Whether y may hold unfinished sums, or else holds something that the epilogue needs. */
+static bool y_is_free(const RnMatmul *call) {
+    return !call->y.add && call->y.data != call->epilogue.residual && call->y.data != call->epilogue.factor;
+}
+
+static RnFinish finish_of(const RnMatmul *call) {
+    return (RnFinish){&call->epilogue, call->y, call->y_stride, call->n, 0, 0};
+}
+
+/* The time of the largest part, in multiply-adds. */
+static double estimate(const RnMatmul *call, Grid grid) {
+    enum { READ_A = 8, PACK_B = 16, ADD_PARTIAL = 64 };
+    const double m = (double)rn_divide_up(call->m, grid.m), k = (double)rn_divide_up(call->k, grid.k);
+    const double n = (double)(rn_divide_up(rn_divide_up(call->n, RN_PANEL), grid.n) * RN_PANEL);
+    return m * n * k + READ_A * m * k + PACK_B * n * k + (grid.k > 1 ? ADD_PARTIAL * m * n : 0);
+}
+
+/* Only a sum over rows, as in a weight's gradient, is cut along k: other results must not depend on the batch. */
+static Grid choose_grid(const RnMatmul *call, int pieces) {
+    enum { SHORTEST_CUT = 64, MOST_PARTIALS = 4 << 20 };
+    const bool may_cut_k = call->a.transposed && is_plain(&call->epilogue);
+    const int64_t most_k = may_cut_k ? RN_MIN(call->k / SHORTEST_CUT, 1 + MOST_PARTIALS / (call->m * call->n)) : 1;
+    Grid best = {1, 1, 1};
+    for (int k = 1; k <= RN_MIN(pieces, most_k); k++) {
+        for (int m = 1; m <= RN_MIN(pieces / k, call->m); m++) {
+            const Grid grid = {m, (int)RN_MIN(pieces / k / m, rn_divide_up(call->n, RN_PANEL)), k};
+            if (estimate(call, grid) < estimate(call, best))
+                best = grid;
+        }
+    }
+    return best;
+}
+
+static float *partial_of(const Plan *plan, int cut) {
+    return plan->partials + (cut - 1) * (plan->whole.m + 1) * plan->whole.n;
+}
+
+static void multiply_piece(const Plan *plan, int piece, float *scratch) {
+    const Grid grid = plan->grid;
+    RnProductPart part = plan->whole;
+    const RnSpan rows = rn_span_of(part.m, piece / grid.n % grid.m, grid.m);
+    const RnSpan panels = rn_span_of(rn_divide_up(part.n, RN_PANEL), piece % grid.n, grid.n);
+    const RnSpan cut = rn_span_of(part.k, piece / grid.n / grid.m, grid.k);
+    const int64_t column = panels.begin * RN_PANEL;
+    if (cut.piece > 0) {
+        part.y = (RnTarget){partial_of(plan, cut.piece), false};
+        part.y_stride = part.n;
+        part.column_sums = part.column_sums ? part.y.data + part.m * part.n : NULL;
+    }
+    part.m = rows.end - rows.begin;
+    part.n = RN_MIN(panels.end * RN_PANEL, part.n) - column;
+    part.k = cut.end - cut.begin;
+    part.a = rn_matrix_at(part.a, rows.begin, cut.begin);
+    part.b = rn_matrix_at(part.b, cut.begin, column);
+    part.y.data += rows.begin * part.y_stride + column;
+    part.finish.row = rows.begin;
+    part.finish.column = column;
+    part.column_sums = part.column_sums && rows.piece == 0 ? part.column_sums + column : NULL;
+    if (part.column_sums && cut.piece > 0)
+        memset(part.column_sums, 0, (size_t)part.n * sizeof(float));
+    RN_PER_ISA(multiply_part)(&part, scratch);
+}
+
+static void add_row(float *to, const float *from, int64_t count) {
+    for (int64_t c = 0; c < count; c += RN_LANES)
+        rn_vec_put((RnTarget){to, true}, c, rn_vec_load_part(from + c, count - c), count - c);
+}
+
+static void add_partials(const Plan *plan, RnTeam team) {
+    const RnMatmul *call = plan->call;
+    const RnSpan rows = rn_span_of(call->m + (call->b_column_sums != NULL), team.member, team.size);
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        float *to = r < call->m ? call->y.data + r * call->y_stride : call->b_column_sums;
+        for (int cut = 1; cut < plan->grid.k; cut++)
+            add_row(to, partial_of(plan, cut) + r * call->n, call->n);
+    }
+}
+
+static void run_plan(const void *context, RnTeam team) {
+    const Plan *plan = context;
+    for (int piece = team.member; piece < plan->grid.m * plan->grid.n * plan->grid.k; piece += team.size)
+        multiply_piece(plan, piece, plan->scratch + (size_t)team.member * plan->scratch_floats);
+    if (plan->grid.k > 1) {
+        rn_team_wait(team);
+        add_partials(plan, team);
+    }
+}
+
+static void multiply(RnDevice *device, const RnMatmul *call) {
+    const bool bfloat16 = device->precision == RN_PRECISION_BFLOAT16;
+    Plan plan = {call, .whole = {call->m, call->n, call->k, call->a, call->b, call->y, call->y_stride,
+                                 .column_sums = call->b_column_sums, .bfloat16 = bfloat16}};
+    const int64_t cost = (call->m + 8) * (call->k + 8) / 16; /* of a column */
+    const int pieces = rn_parallel_pieces(device, call->n * cost, 1);
+    plan.grid = choose_grid(call, pieces);
+    plan.scratch_floats = RN_PER_ISA(product_scratch)(&plan.whole);
+
+    const bool has_epilogue = !is_plain(&call->epilogue);
+    const bool sums_aside = has_epilogue && RN_PER_ISA(product_keeps_sums)(&plan.whole) && !y_is_free(call);
+    const size_t extra = (size_t)((sums_aside ? 1 : plan.grid.k - 1) * (call->m + 1) * call->n);
+    plan.scratch = rn_device_workspace(device, ((size_t)pieces * plan.scratch_floats + extra) * sizeof(float));
+    if (!plan.scratch)
+        return;
+    plan.partials = plan.scratch + (size_t)pieces * plan.scratch_floats;
+    if (has_epilogue) {
+        plan.whole.finish = finish_of(call);
+        plan.whole.y = (RnTarget){sums_aside ? plan.partials : call->y.data, false};
+        plan.whole.y_stride = sums_aside ? call->n : call->y_stride;
+    }
+    rn_parallel_team(device, pieces > 1 ? INT64_MAX : 0, run_plan, &plan);
+}
+
+typedef struct {
+    const RnMatmul *call;
+    const float *sums;
+    int64_t stride;
+} Sums;
+
+static void finish_rows(const void *context, RnSpan rows) {
+    const Sums *s = context;
+    RnFinish finish = finish_of(s->call);
+    finish.row = rows.begin;
+    RN_PER_ISA(finish_block)(&finish, s->sums + rows.begin * s->stride, s->stride, rows.end - rows.begin, s->call->n);
+}
+
+static void sum_columns(const void *context, RnSpan vectors) {
+    enum { RUN = 64 }; /* rows that are summed by themselves, for accuracy */
+    const RnMatmul *call = context;
+    for (int64_t start = 0; start < call->k; start += RUN) {
+        for (int64_t c = vectors.begin * RN_LANES; c < vectors.end * RN_LANES; c += RN_LANES) {
+            RnVec sum = rn_vec_zero();
+            for (int64_t r = start; r < RN_MIN(start + RUN, call->k); r++)
+                sum += rn_vec_load_part(call->b.data + r * call->b.stride + c, call->n - c);
+            rn_vec_put((RnTarget){call->b_column_sums, true}, c, sum, call->n - c);
+        }
+    }
+}
+
+static void add_column_sums(RnDevice *device, const RnMatmul *call) {
+    if (call->b_column_sums)
+        rn_parallel_for(device, rn_divide_up(call->n, RN_LANES), call->k * RN_LANES, sum_columns, call);
+}
+
+static void multiply_with_library(RnDevice *device, const RnMatmul *call) {
+    const bool has_epilogue = !is_plain(&call->epilogue);
+    RnMatmul plain = *call;
+    if (has_epilogue && !y_is_free(call)) {
+        plain.y = (RnTarget){rn_device_workspace(device, (size_t)(call->m * call->n) * sizeof(float)), false};
+        plain.y_stride = call->n;
+    }
+    if (!plain.y.data || !rn_blas_multiply(device, &plain))
+        return;
+    if (has_epilogue)
+        rn_parallel_for(device, call->m, 4 * call->n, finish_rows, &(Sums){call, plain.y.data, plain.y_stride});
+    add_column_sums(device, call);
+}
+
+static void finish_empty_sums(RnDevice *device, const RnMatmul *call) {
+    float *zeros = rn_device_workspace(device, (size_t)call->n * sizeof *zeros);
+    if (!zeros)
+        return;
+    memset(zeros, 0, (size_t)call->n * sizeof *zeros);
+    rn_parallel_for(device, call->m, 4 * call->n, finish_rows, &(Sums){call, zeros, 0});
+}
+
+void RN_PER_ISA(matmul)(RnDevice *device, const RnMatmul *call) {
+    if (call->m == 0 || call->n == 0 || !call->y.data)
+        add_column_sums(device, call);
+    else if (call->k == 0)
+        finish_empty_sums(device, call);
+    else if (rn_blas_takes(device, call))
+        multiply_with_library(device, call);
+    else
+        multiply(device, call);
+}

@@ -1,0 +1,163 @@
+/* The innermost loops of matrix products. */
+#include "kernel/cpu/product.h"
+#include "kernel/cpu/vec_bfloat16.h"
+
+typedef struct {
+    const float *a, *b;
+    float *y;
+    int64_t y_stride;
+    int64_t columns;
+    bool add;
+} Tile;
+typedef void TileKernel(const RnBlockProduct *block, const Tile *tile);
+typedef RnVec MultiplyAdd(RnVec a, RnVec b, RnVec c);
+
+RN_INLINE void multiply_tile(int rows, int vectors, MultiplyAdd *multiply_add, const RnBlockProduct *block,
+                             const Tile *tile) {
+    RnVec sums[RN_TILE_ROWS][RN_TILE_VECTORS];
+    RN_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = rn_vec_zero();
+
+    const int64_t a_stride = block->a_stride, a_step = block->a_step, b_step = block->b_step;
+    const float *a = tile->a, *b = tile->b;
+    for (int64_t left = block->k; left > 0; left--, a += a_step, b += b_step) {
+        RnVec b_row[RN_TILE_VECTORS];
+        RN_UNROLL
+        for (int v = 0; v < vectors; v++)
+            b_row[v] = rn_vec_load(b + v * RN_LANES);
+        RN_UNROLL
+        for (int r = 0; r < rows; r++) {
+            const RnVec factor = rn_vec_load_splat(a + r * a_stride);
+            RN_UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] = multiply_add(factor, b_row[v], sums[r][v]);
+        }
+    }
+
+    const RnTarget y = {tile->y, tile->add};
+    const int64_t y_stride = tile->y_stride, last = tile->columns - (vectors - 1) * RN_LANES;
+    RN_UNROLL
+    for (int i = 0; i < rows * vectors; i++) {
+        const int r = i / vectors, v = i % vectors;
+        rn_vec_put(y, r * y_stride + v * RN_LANES, sums[r][v], v < vectors - 1 ? RN_LANES : last);
+    }
+}
+
+// clang-format off
+#define FOR_EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if RN_REGISTERS == 32
+#define FOR_EACH_SHAPE(X) FOR_EACH_HEIGHT(X, 1) FOR_EACH_HEIGHT(X, 2) FOR_EACH_HEIGHT(X, 3) FOR_EACH_HEIGHT(X, 4)
+#else
+#define FOR_EACH_SHAPE(X) FOR_EACH_HEIGHT(X, 1) FOR_EACH_HEIGHT(X, 2)
+#endif
+
+#define DEFINE_FLOAT(rows, vectors) \
+    static void float_##rows##_by_##vectors(const RnBlockProduct *block, const Tile *tile) { \
+        multiply_tile(rows, vectors, rn_vec_fma, block, tile); \
+    }
+#define LIST_FLOAT(rows, vectors) float_##rows##_by_##vectors,
+FOR_EACH_SHAPE(DEFINE_FLOAT)
+
+#ifdef RN_BFLOAT16
+#define DEFINE_PAIRS(rows, vectors) \
+    RN_BFLOAT16 static void pairs_##rows##_by_##vectors(const RnBlockProduct *block, const Tile *tile) { \
+        multiply_tile(rows, vectors, rn_pairs_dot, block, tile); \
+    }
+#define LIST_PAIRS(rows, vectors) pairs_##rows##_by_##vectors,
+FOR_EACH_SHAPE(DEFINE_PAIRS)
+#endif
+
+static TileKernel *const kernels[2][RN_TILE_VECTORS * RN_TILE_ROWS] = {
+    {FOR_EACH_SHAPE(LIST_FLOAT)},
+#ifdef RN_BFLOAT16
+    {FOR_EACH_SHAPE(LIST_PAIRS)},
+#endif
+};
+// clang-format on
+
+static void run_tile(const RnBlockProduct *block, const Tile *tile, int64_t rows) {
+    kernels[block->bfloat16][(tile->columns - 1) / RN_LANES * RN_TILE_ROWS + rows - 1](block, tile);
+}
+
+RN_INLINE void prefetch_tile(const float *matrix, int64_t start, int64_t stride, int64_t rows) {
+    if (!matrix)
+        return;
+    for (int64_t r = 0; r < rows; r++)
+        for (int c = 0; c < RN_PANEL; c += RN_LINE)
+            __builtin_prefetch(matrix + start + r * stride + c, 0, 2);
+}
+
+/* What the epilogue reads and writes arrives while the sums are made. */
+static void run_tile_and_finish(const RnBlockProduct *block, Tile tile, int64_t row, int64_t column, int64_t rows) {
+    RnFinish finish = *block->finish;
+    finish.row += row;
+    finish.column += column;
+    const int64_t start = finish.row * finish.stride + finish.column;
+    prefetch_tile(finish.y.data, start, finish.stride, rows);
+    prefetch_tile(finish.epilogue->factor, start, finish.stride, rows);
+    prefetch_tile(finish.epilogue->residual, start, finish.stride, rows);
+    prefetch_tile(finish.epilogue->slope, start, finish.stride, rows);
+
+    _Alignas(64) float sums[RN_TILE_ROWS * RN_PANEL];
+    for (int64_t r = 0; tile.add && r < rows; r++)
+        for (int64_t c = 0; c < tile.columns; c += RN_LANES)
+            rn_vec_store(sums + r * RN_PANEL + c,
+                         rn_vec_load_part(block->y.data + (row + r) * block->y_stride + column + c, tile.columns - c));
+    const int64_t columns = tile.columns;
+    tile.y = sums;
+    tile.y_stride = RN_PANEL;
+    tile.columns = rn_round_up(columns, RN_LANES);
+    run_tile(block, &tile, rows);
+    RN_PER_ISA(finish_block)(&finish, sums, RN_PANEL, rows, columns);
+}
+
+typedef struct {
+    RnUpcoming left;
+    int64_t column, lines_per_tile;
+} Prefetcher;
+
+static Prefetcher start_prefetching(const RnBlockProduct *block) {
+    if (block->upcoming.rows == 0)
+        return (Prefetcher){0};
+    const int64_t tiles = rn_divide_up(block->m, RN_TILE_ROWS) * rn_divide_up(block->n, RN_PANEL);
+    const int64_t lines = block->upcoming.rows * rn_divide_up(block->upcoming.columns, RN_LINE);
+    return (Prefetcher){block->upcoming, 0, rn_divide_up(lines, RN_MAX(tiles, 1))};
+}
+
+static void prefetch_some(Prefetcher *p) {
+    for (int64_t i = 0; i < p->lines_per_tile && p->left.rows > 0; i++) {
+        __builtin_prefetch(p->left.data + p->column, 0, 2);
+        p->column += RN_LINE;
+        if (p->column >= p->left.columns) {
+            p->column = 0;
+            p->left.data += p->left.stride;
+            p->left.rows--;
+        }
+    }
+}
+
+/* A tile of very few rows would wait for its own sums, so the last two share what is left. */
+static int64_t tile_height(int64_t left) {
+    return left <= RN_TILE_ROWS ? left : left < 2 * RN_TILE_ROWS ? (left + 1) / 2 : RN_TILE_ROWS;
+}
+
+void RN_PER_ISA(multiply_block)(const RnBlockProduct *block) {
+    Prefetcher prefetcher = start_prefetching(block);
+    for (int64_t row = 0, rows; row < block->m; row += rows) {
+        rows = tile_height(block->m - row);
+        Tile tile = {block->a + row * block->a_stride, block->b, .y_stride = block->y_stride, .add = block->y.add};
+        for (int64_t column = 0; column < block->n; column += RN_PANEL, tile.b += block->b_panel_stride) {
+            tile.columns = RN_MIN(RN_PANEL, block->n - column);
+            prefetch_some(&prefetcher);
+            if (block->finish) {
+                run_tile_and_finish(block, tile, row, column, rows);
+                continue;
+            }
+            tile.y = block->y.data + row * block->y_stride + column;
+            if (block->upcoming.data)
+                prefetch_tile(tile.y, 0, tile.y_stride, rows);
+            run_tile(block, &tile, rows);
+        }
+    }
+}

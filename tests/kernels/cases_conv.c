@@ -1,0 +1,94 @@
+#include <math.h>
+
+#include "kernels/harness.h"
+
+static const RnWindowAxis unused_axis = {1, 1, 1, 1, 1, 0};
+
+static RnWindowAxis draw_axis(RnCaseRun *t, int64_t most_taps, int64_t largest) {
+    RnWindowAxis axis = {.taps = rn_case_int(t, 1, most_taps)};
+    axis.stride = RN_CASE_PICK(t, 1, 1, 2, 3);
+    axis.dilation = RN_CASE_PICK(t, 1, 1, 2);
+    axis.pad = rn_case_int(t, -1, axis.taps * axis.dilation);
+    axis.in_size = rn_case_int(t, 1, largest);
+    axis.out_size = axis.in_size / axis.stride + rn_case_int(t, 0, 1);
+    return axis;
+}
+
+/* Outputs end before or after the input does, and sequences may be empty on either side. */
+static void draw_layouts(RnCaseRun *t, RnWindow *w, int32_t longest) {
+    int32_t in[4], out[4];
+    const int64_t count = rn_case_int(t, 1, 4);
+    for (int64_t i = 0; i < count; i++) {
+        in[i] = (int32_t)RN_CASE_PICK(t, 0, 1, longest, rn_case_int(t, 2, longest), rn_case_int(t, 2, longest));
+        const int64_t frames = in[i] / w->axis[0].stride + rn_case_int(t, -1, 2);
+        out[i] = (int32_t)RN_MAX(0, frames);
+    }
+    w->in = rn_case_layout_from(t, in, count);
+    w->out = rn_case_layout_from(t, out, count);
+}
+
+/* `axes` has bit 0 for axis 1 and bit 1 for axis 2. */
+static RnWindow draw_window(RnCaseRun *t, int axes, int64_t most_taps, int32_t longest) {
+    RnWindow w = {.axis = {draw_axis(t, most_taps, 1), unused_axis, unused_axis}};
+    for (int i = 1; i < 3; i++)
+        if (axes & i)
+            w.axis[i] = draw_axis(t, 3, axes == 3 ? 3 : 7);
+    draw_layouts(t, &w, longest);
+    return w;
+}
+
+static void run_all_three(RnCaseRun *t, RnWindow w, int64_t groups, int64_t ins, int64_t outs) {
+    RnConv c = {.window = w, .in_channels = groups * ins, .out_channels = groups * outs, .groups = groups};
+    const int64_t taps = w.axis[0].taps * w.axis[1].taps * w.axis[2].taps, weights = c.out_channels * ins * taps;
+    const int64_t inputs = w.in->rows * w.axis[1].in_size * w.axis[2].in_size * c.in_channels;
+    const int64_t outputs = w.out->rows * w.axis[1].out_size * w.axis[2].out_size * c.out_channels;
+    const float largest = 2 / sqrtf((float)(ins * taps));
+    rn_case_note(t, "%ld groups of %ld to %ld, %ld taps", (long)groups, (long)ins, (long)outs, (long)taps);
+    t->tolerance =
+        t->precision == RN_PRECISION_FLOAT32 ? (RnTolerance){1e-5, 1e-5, 1e-5} : (RnTolerance){2e-2, 0, 2e-2};
+
+    c.x = rn_case_input(t, inputs);
+    c.filter = rn_case_input_in(t, weights, -largest, largest);
+    c.epilogue.bias = rn_case_flip(t) ? rn_case_input(t, c.out_channels) : NULL;
+    c.epilogue.activation = (RnUnaryOp)RN_CASE_PICK(t, RN_IDENTITY, RN_RELU, RN_SWISH, RN_TANH);
+    if (c.epilogue.activation != RN_RELU && rn_case_flip(t)) /* at its kink, rounding would decide */
+        c.epilogue.slope = rn_case_output(t, "slope", outputs);
+    c.y = rn_case_target(t, "y", outputs);
+    RN_CASE_RUN(t, conv, &c);
+
+    c.dy = rn_case_input(t, outputs);
+    c.dx = rn_case_target(t, "dx", inputs);
+    RN_CASE_RUN(t, conv_backward_input, &c);
+
+    c.dfilter = rn_case_inout(t, "dfilter", weights);
+    c.dbias = rn_case_flip(t) ? rn_case_inout(t, "dbias", c.out_channels) : NULL;
+    RN_CASE_RUN(t, conv_backward_filter, &c);
+}
+
+RN_KERNEL_CASE(conv_with_any_window, 160) {
+    const RnWindow w = draw_window(t, t->round % 4, 4, 7);
+    run_all_three(t, w, RN_CASE_PICK(t, 1, 1, 2, 3), rn_case_int(t, 1, 5), rn_case_int(t, 1, 6));
+}
+
+RN_KERNEL_CASE(conv_of_long_sequences_and_many_channels, 16) {
+    const RnWindow w = draw_window(t, t->round % 2, 5, t->small ? 5 : t->round % 2 ? 20 : 120);
+    run_all_three(t, w, 1, RN_CASE_PICK(t, 1, 9, 16, 35), RN_CASE_PICK(t, 2, 32, 70));
+}
+
+RN_KERNEL_CASE(conv_with_a_filter_larger_than_the_cache, 2) {
+    RnWindow w = {.axis = {{.taps = 3, .stride = 1, .dilation = 1, .pad = 1}, unused_axis, unused_axis}};
+    w.in = w.out = rn_case_layout(t, 1, 4, 7);
+    run_all_three(t, w, 1, t->small ? 20 : 256, t->small ? 20 : 200);
+}
+
+RN_KERNEL_CASE(conv_depthwise_with_any_window, 80) {
+    const RnWindow w = draw_window(t, t->round % 4, 10, 11);
+    run_all_three(t, w, rn_case_int(t, 2, t->small ? 6 : 20), 1, 1);
+}
+
+RN_KERNEL_CASE(conv_depthwise_of_long_sequences, 12) {
+    RnWindow w = draw_window(t, 0, 33, t->small ? 70 : 200);
+    if (t->round == 0)
+        w.axis[0].dilation = 90;
+    run_all_three(t, w, t->small ? 5 : RN_CASE_PICK(t, 32, 50), 1, 1);
+}
