@@ -1,0 +1,121 @@
+/* Times matrix products and convolutions, beside oneDNN and OpenBLAS where those are installed. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cli.h"
+#include "base/log.h"
+#include "bench.h"
+#include "kernel/cpu/cpu.h"
+
+enum { POOL_FLOATS = 48 << 20, MOST_RUNS = 2001 };
+
+float *bench_operand(Bench *bench, int64_t count) {
+    if (bench->pool_used + count > bench->pool_size)
+        bench->pool_used = 0;
+    float *operand = bench->pool + bench->pool_used;
+    bench->pool_used += (count + 63) / 64 * 64;
+    return operand;
+}
+
+static int compare_times(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median_time(Bench *bench, RnDevice *device, BenchRun *run, const void *shape) {
+    double times[MOST_RUNS], total = 0;
+    size_t count = 0;
+    while (count < 3 || (count < MOST_RUNS && total < bench->seconds)) {
+        if (!bench->cold)
+            bench->pool_used = 0;
+        const double start = rn_seconds();
+        run(bench, device, shape);
+        times[count] = rn_seconds() - start;
+        total += times[count++];
+    }
+    qsort(times, count, sizeof *times, compare_times);
+    return times[count / 2];
+}
+
+void bench_row(Bench *bench, const char *name, double flops, int devices, BenchRun *run, const void *shape) {
+    if (!strstr(name, bench->match))
+        return;
+    printf("%-36s", name);
+    for (int i = 0; i < devices; i++) {
+        const double seconds = median_time(bench, bench->devices[i], run, shape);
+        if (i == 0)
+            printf("%10.1f", seconds * 1e6);
+        printf("%10.0f", flops / seconds * 1e-9);
+    }
+    putchar('\n');
+}
+
+static void add_device(Bench *bench, const char *title, RnDevice *device) {
+    bench->titles[bench->device_count] = title;
+    bench->devices[bench->device_count++] = device;
+}
+
+/* Each is opened as a program would open it, with RN_MATMUL set. */
+static RnDevice *open_device(const char *matmul, RnPrecision precision, RnError *err) {
+    setenv("RN_MATMUL", matmul, 1);
+    return rn_cpu_open_best(0, precision, err);
+}
+
+static void add_peers(Bench *bench) {
+    static const char *const libraries[] = {"onednn", "openblas"};
+    RnError ignored = {0};
+    for (size_t i = 0; i < RN_COUNT(libraries); i++) {
+        RnDevice *device = open_device(libraries[i], RN_PRECISION_FLOAT32, &ignored);
+        if (device)
+            add_device(bench, libraries[i], device);
+    }
+}
+
+static bool set_up(Bench *bench, bool alone, RnError *err) {
+    RnDevice *own = open_device("own", RN_PRECISION_FLOAT32, err);
+    if (!own)
+        return false;
+    add_device(bench, "own", own);
+    RnDevice *rounding = open_device("own", RN_PRECISION_BFLOAT16, err);
+    if (rounding && rounding->precision == RN_PRECISION_BFLOAT16)
+        add_device(bench, "bfloat16", rounding);
+    else
+        rn_device_close(rounding);
+    if (!alone)
+        add_peers(bench);
+    bench->pool = rn_device_allocate(own, POOL_FLOATS * sizeof(float), err);
+    for (uint32_t i = 0; bench->pool && i < POOL_FLOATS; i++)
+        bench->pool[i] = (rn_random_uniform(1, i) - 0.5f) / 64;
+    return bench->pool != NULL;
+}
+
+int main(int argc, char **argv) {
+    Bench bench = {.match = "", .seconds = 0.04, .pool_size = POOL_FLOATS};
+    bool alone = false;
+    const RnCliOption options[] = {
+        {"--match=TEXT", "only the rows whose name contains this", .string = &bench.match},
+        {"--cold", "take the operands from main memory", .flag = &bench.cold},
+        {"--alone", "leave out the libraries", .flag = &alone},
+        {0},
+    };
+    RnCli cli = {.name = "bench-kernels",
+                 .usage = "[OPTION]...",
+                 .summary = "Time matrix products and convolutions.",
+                 .options = options};
+    if (!rn_cli_parse(&cli, argc, argv))
+        return cli.status;
+    RnError err = {0};
+    if (!set_up(&bench, alone, &err))
+        return rn_cli_fail(&cli, &err);
+
+    printf("%s: microseconds, then GFLOP/s\n%46s", bench.devices[0]->description, "own");
+    for (int i = 0; i < bench.device_count; i++)
+        printf("%10s", bench.titles[i]);
+    putchar('\n');
+    bench_products(&bench);
+    bench_convolutions(&bench);
+    rn_device_release(bench.devices[0], bench.pool, POOL_FLOATS * sizeof(float));
+    for (int i = 0; i < bench.device_count; i++)
+        rn_device_close(bench.devices[i]);
+    return rn_cli_finish(&cli);
+}
