@@ -24,6 +24,8 @@ typedef struct {
     int threads;                      /* for decoding ahead; 0 means none */
     /* For listing faults: gets those that opening can step over, such as one damaged file of many. */
     void (*on_fault)(void *listener, const RnError *fault);
+    /* For a filter: gets a stream's control records other than "begin" and "end", in their place among the rest. */
+    void (*on_control)(void *listener, const RnRecord *record);
     void *listener;
 } RnDatasetContext;
 

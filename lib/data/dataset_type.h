@@ -49,6 +49,7 @@ typedef struct {
     bool survives_faults; /* next may be called again after it has failed */
     bool orders_itself;   /* it sees to seq_ordering and partition_epoch, which are refused otherwise */
     bool shards_itself;   /* or its children do; otherwise every nth sequence is taken */
+    bool checks_itself;   /* the class checks its records, so nothing else does */
     /* For a class that fills both sets: which of them applies, once it is open. */
     bool (*has_random_access)(const void *self);
 } RnDatasetType;

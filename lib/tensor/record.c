@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool rn_name_is_reserved(const char *name) {
+    return name[0] == 'r' && name[1] == 'n' && (name[2] == '\0' || name[2] == '.');
+}
+
 void rn_record_set_tag(RnRecord *record, const char *tag) {
     record->tag = tag ? rn_arena_strdup(&record->arena, tag) : NULL;
 }
@@ -65,6 +69,10 @@ void rn_record_remove(RnRecord *record, const char *name) {
 bool rn_record_copy(RnRecord *to, const RnRecord *from, RnError *err) {
     rn_record_clear(to);
     rn_record_set_tag(to, from->tag);
+    return rn_record_add_copy(to, from, err);
+}
+
+bool rn_record_add_copy(RnRecord *to, const RnRecord *from, RnError *err) {
     for (size_t i = 0; i < from->texts.count; i++) {
         const RnNamedText *text = &from->texts.items[i];
         rn_record_set_text(to, text->name, text->text, text->size);

@@ -23,6 +23,11 @@ typedef struct {
     RnArena arena;
 } RnRecord;
 
+/* Texts named "rn" or "rn.*" are notes between our programs, and no data keys. This one holds the rate of a sequence's
+ * samples, where it is not the schema's. */
+#define RN_SAMPLING_RATE_NOTE "rn.sampling_rate"
+bool rn_name_is_reserved(const char *name);
+
 /* Names, texts and tags are copied. */
 void rn_record_set_tag(RnRecord *record, const char *tag);
 void rn_record_set_text(RnRecord *record, const char *name, const char *text, size_t size);
@@ -37,6 +42,8 @@ const RnNamedText *rn_record_text(const RnRecord *record, const char *name);
 void rn_record_remove(RnRecord *record, const char *name);
 /* Clears `to` and copies everything, data too. */
 RN_MUST_USE bool rn_record_copy(RnRecord *to, const RnRecord *from, RnError *err);
+/* Copies the arrays and texts of `from` into `to`, which lacks their names. */
+RN_MUST_USE bool rn_record_add_copy(RnRecord *to, const RnRecord *from, RnError *err);
 void rn_record_swap(RnRecord *a, RnRecord *b);
 void rn_record_clear(RnRecord *record);
 void rn_record_free(RnRecord *record);

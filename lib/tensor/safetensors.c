@@ -85,27 +85,49 @@ void rn_safetensors_header(const RnRecord *record, RnBuffer *out) {
     add_header(record, false, out);
 }
 
-bool rn_safetensors_write_with(const RnRecord *record, RnBuffer *scratch, RnOutput *output, RnError *err) {
-    rn_buffer_clear(scratch);
-    add_header(record, true, scratch);
-    if (scratch->size - 8 > RN_SAFETENSORS_MAX_HEADER)
-        return rn_fail(err, "header has %zu bytes, expected at most %d", scratch->size - 8, RN_SAFETENSORS_MAX_HEADER);
-    if (!rn_output_write(output, scratch->data, scratch->size, err))
+typedef bool Put(void *target, const void *bytes, size_t size, RnError *err);
+
+static bool put_in_buffer(void *target, const void *bytes, size_t size, RnError *err) {
+    if (!rn_buffer_reserve(target, size, err))
         return false;
+    rn_buffer_add(target, bytes, size);
+    return true;
+}
+
+static bool put_in_output(void *target, const void *bytes, size_t size, RnError *err) {
+    return rn_output_write(target, bytes, size, err);
+}
+
+static bool put_data(const RnRecord *record, Put *put, void *target, RnError *err) {
     for (size_t width = WIDEST_DTYPE; width > 0; width /= 2)
         for (size_t i = 0; i < record->arrays.count; i++) {
             const RnArray *array = &record->arrays.items[i].array;
             if (rn_dtype_size(array->dtype) == width && rn_array_count(array) > 0 &&
-                !rn_output_write(output, array->data, rn_array_bytes(array), err))
+                !put(target, array->data, rn_array_bytes(array), err))
                 return false;
         }
     return true;
 }
 
+static bool add_checked_header(const RnRecord *record, RnBuffer *out, RnError *err) {
+    if (rn_record_array(record, "__metadata__") || (record->tag && rn_record_text(record, "seq_tag")))
+        return rn_fail(err, "the names __metadata__ and seq_tag are reserved");
+    const size_t start = out->size + 8;
+    add_header(record, true, out);
+    return out->size - start <= RN_SAFETENSORS_MAX_HEADER ||
+           rn_fail(err, "header has %zu bytes, expected at most %d", out->size - start, RN_SAFETENSORS_MAX_HEADER);
+}
+
+bool rn_safetensors_append(const RnRecord *record, RnBuffer *out, RnError *err) {
+    return add_checked_header(record, out, err) && put_data(record, put_in_buffer, out, err);
+}
+
 bool rn_safetensors_write(const RnRecord *record, RnOutput *output, RnError *err) {
-    RnBuffer scratch = {0};
-    const bool ok = rn_safetensors_write_with(record, &scratch, output, err);
-    rn_buffer_free(&scratch);
+    RnBuffer header = {0};
+    const bool ok = add_checked_header(record, &header, err) &&
+                    rn_output_write(output, header.data, header.size, err) &&
+                    put_data(record, put_in_output, output, err);
+    rn_buffer_free(&header);
     return ok;
 }
 

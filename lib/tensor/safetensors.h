@@ -7,6 +7,7 @@
 /* Appends the length and the header for the record's arrays, whose data is to follow in their order. */
 void rn_safetensors_header(const RnRecord *record, RnBuffer *out);
 RN_MUST_USE bool rn_safetensors_write(const RnRecord *record, RnOutput *output, RnError *err);
+RN_MUST_USE bool rn_safetensors_append(const RnRecord *record, RnBuffer *out, RnError *err); /* the same bytes */
 /* Parses the record at the start of `bytes`, checking every size and offset, and says how long it was.
  * Arrays borrow from `bytes` where they are aligned, and are copied where not. */
 RN_MUST_USE bool rn_safetensors_parse(const uint8_t *bytes, size_t size, RnRecord *record, size_t *used, RnError *err);
@@ -23,5 +24,3 @@ RN_MUST_USE bool rn_safetensors_parse_header(const char *json, size_t size, RnRe
                                              RnSafetensorsLayout *layout, RnError *err);
 RN_MUST_USE bool rn_safetensors_attach(RnRecord *record, const RnSafetensorsLayout *layout, const uint8_t *data,
                                        RnError *err);
-/* rn_safetensors_write for a loop: `scratch` is reused, so that nothing is allocated. */
-RN_MUST_USE bool rn_safetensors_write_with(const RnRecord *record, RnBuffer *scratch, RnOutput *output, RnError *err);

@@ -51,6 +51,17 @@ void rn_schema_remove(RnSchema *schema, const char *name) {
     }
 }
 
+void rn_schema_select(const RnSchema *schema, RnRecord *record) {
+    for (size_t i = record->arrays.count; i > 0; i--)
+        if (!rn_schema_find(schema, record->arrays.items[i - 1].name))
+            rn_record_remove(record, record->arrays.items[i - 1].name);
+    for (size_t i = record->texts.count; i > 0; i--) {
+        const char *name = record->texts.items[i - 1].name;
+        if (!rn_name_is_reserved(name) && !rn_schema_find(schema, name))
+            rn_record_remove(record, name);
+    }
+}
+
 void rn_schema_infer(RnSchema *schema, const RnRecord *record) {
     for (size_t i = 0; i < record->arrays.count; i++) {
         const RnArray *array = &record->arrays.items[i].array;
@@ -62,7 +73,7 @@ void rn_schema_infer(RnSchema *schema, const RnRecord *record) {
             rn_schema_set(schema, &key);
     }
     for (size_t i = 0; i < record->texts.count; i++)
-        if (!rn_schema_find(schema, record->texts.items[i].name))
+        if (!rn_name_is_reserved(record->texts.items[i].name) && !rn_schema_find(schema, record->texts.items[i].name))
             rn_schema_set(schema, &(RnKey){.name = record->texts.items[i].name, .is_text = true});
 }
 
@@ -172,6 +183,12 @@ bool rn_schema_check_values(const RnSchema *schema, const RnRecord *record, RnEr
             return wrap_key(err, record, entry->name);
     }
     return true;
+}
+
+bool rn_key_check(const RnKey *key, const RnRecord *record, RnError *err) {
+    return (check_shape(key, record, err) &&
+            (!key->sparse || check_labels(rn_record_array(record, key->name), key->classes, err))) ||
+           wrap_key(err, record, key->name);
 }
 
 bool rn_schema_check(const RnSchema *schema, const RnRecord *record, RnError *err) {

@@ -40,9 +40,11 @@ RN_MUST_USE bool rn_schema_check(const RnSchema *schema, const RnRecord *record,
 RN_MUST_USE bool rn_schema_check_shapes(const RnSchema *schema, const RnRecord *record, RnError *err);
 /* The other part, for the keys that the record has. Floats must be finite under keys that the schema lacks too. */
 RN_MUST_USE bool rn_schema_check_values(const RnSchema *schema, const RnRecord *record, RnError *err);
+RN_MUST_USE bool rn_key_check(const RnKey *key, const RnRecord *record, RnError *err); /* its shape and labels */
 /* Adds the record's keys that the schema lacks. The first axis is taken for time, and integers for labels. */
 void rn_schema_infer(RnSchema *schema, const RnRecord *record);
-void rn_schema_merge(RnSchema *schema, const RnSchema *from); /* rn_schema_set for each key of `from` */
+void rn_schema_merge(RnSchema *schema, const RnSchema *from);    /* rn_schema_set for each key of `from` */
+void rn_schema_select(const RnSchema *schema, RnRecord *record); /* drops the record's other keys */
 void rn_schema_remove(RnSchema *schema, const char *name);
 /* Fails with the nearest name if the key is absent. */
 RN_MUST_USE RnKey *rn_schema_require(const RnSchema *schema, const char *name, RnError *err);

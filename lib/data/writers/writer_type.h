@@ -7,6 +7,7 @@ typedef struct {
     const char *name, *help;
     const char *const *extensions; /* as in ".rns"; ends with NULL */
     bool needs_path;               /* cannot go to standard output */
+    bool takes_control_records;    /* of a stream, which have no tag */
     size_t size;                   /* of `self`, which starts zeroed */
     /* path is NULL for standard output. It and the schema outlive the writer. */
     bool (*open)(void *self, const char *path, const RnSchema *schema, RnError *err);
@@ -24,3 +25,5 @@ typedef struct {
 
 /* Walks the table: NULL past its end. */
 const RnWriterType *rn_writer_type_at(size_t index);
+/* The type that rn_writer_open() would take, for checking a command line before the work begins. */
+RN_MUST_USE const RnWriterType *rn_writer_find_type(const char *path, const char *name, RnError *err);

@@ -1,0 +1,203 @@
+/* Reading an open dataset. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "data/dataset_private.h"
+
+/* Threads pay off only where loading a sequence costs more than handing it over, so they start when it proves slow. */
+static const double SLOW_SECONDS = 40e-6;
+enum { SLOW_LOADS_BEFORE_THREADS = 4 };
+
+const RnSchema *rn_dataset_schema(const RnDataset *dataset) {
+    return &dataset->adapter.result;
+}
+
+int64_t rn_dataset_epoch_size(const RnDataset *dataset) {
+    return dataset->epoch_size;
+}
+
+int64_t rn_dataset_estimated_size(const RnDataset *dataset) {
+    return dataset->epoch_size >= 0 ? dataset->epoch_size : dataset->options.estimated_num_seqs;
+}
+
+int64_t rn_dataset_seed(const RnDataset *dataset, int64_t epoch) {
+    return rn_ordering_seed(&dataset->options.ordering, epoch);
+}
+
+RnOrdering *rn_dataset_ordering(RnDataset *dataset) {
+    return &dataset->options.ordering;
+}
+
+RnOrderSource *rn_dataset_order_source(RnDataset *dataset) {
+    return &dataset->source;
+}
+
+void rn_dataset_want_threads(RnDataset *dataset, int threads) {
+    dataset->threads = RN_MAX(dataset->threads, threads);
+}
+
+void rn_dataset_interrupt(RnDataset *dataset) {
+    dataset->interrupted = true;
+}
+
+bool rn_dataset_is_interrupted(const RnDataset *dataset) {
+    return dataset && (dataset->interrupted || rn_dataset_is_interrupted(dataset->parent));
+}
+
+bool rn_dataset_has_random_access(const RnDataset *dataset) {
+    return dataset->has_random_access;
+}
+
+RnTagSource rn_dataset_tags(const RnDataset *dataset) {
+    return dataset->source.tags;
+}
+
+bool rn_dataset_sort_length(const RnDataset *dataset, int64_t index, int64_t *length, RnError *err) {
+    return dataset->type->sort_length ? dataset->type->sort_length(dataset->self, index, length, err)
+                                      : rn_dataset_data_length(dataset, index, length, err);
+}
+
+bool rn_dataset_data_length(const RnDataset *dataset, int64_t index, int64_t *length, RnError *err) {
+    const bool has_data = rn_schema_find(&dataset->given, "data") != NULL;
+    if (dataset->type->sort_length && (dataset->type->sorts_by_data || !has_data))
+        return dataset->type->sort_length(dataset->self, index, length, err);
+    RnRecord owner = {0}, part = {0};
+    const bool ok = rn_dataset_load_part(dataset, 1, index, &owner, &part, err);
+    const RnArray *data = rn_record_array(&part, "data");
+    *length = data ? rn_array_length(data) : 0;
+    rn_record_free(&part);
+    rn_record_free(&owner);
+    return ok;
+}
+
+bool rn_dataset_shared_order(RnDataset *dataset, int64_t epoch, RnSeqOrder *order, RnError *err) {
+    return rn_order_make(&dataset->options.ordering, &dataset->source, epoch, order, err);
+}
+
+bool rn_dataset_order(RnDataset *dataset, int64_t epoch, RnSeqOrder *order, RnError *err) {
+    const RnDatasetType *type = dataset->type;
+    const bool ok = type->make_order ? type->make_order(dataset->self, epoch, order, err)
+                                     : rn_dataset_shared_order(dataset, epoch, order, err);
+    return ok && (!type->filter_order || type->filter_order(dataset->self, epoch, order, err));
+}
+
+static bool wrap_tag(RnError *err, const char *tag) {
+    char *quoted = rn_format("\"%s\"", tag);
+    if (!strstr(err->message, quoted))
+        rn_wrap(err, "sequence %s", quoted);
+    free(quoted);
+    return false;
+}
+
+/* Checks what the class gave, and makes it what the schema promises. */
+static bool finish(const RnDataset *dataset, RnRecord *record, RnError *err) {
+    const RnSchema *given = &dataset->given;
+    if (!dataset->type->checks_itself && !dataset->context.tags_and_text && !rn_schema_check(given, record, err))
+        return false;
+    for (size_t i = 0; i < given->keys.count; i++) {
+        RnArray *labels = given->keys.items[i].sparse ? rn_record_array(record, given->keys.items[i].name) : NULL;
+        if (labels && !rn_dtype_is_float(labels->dtype) && !rn_array_cast(labels, RN_I32, &record->arena, err))
+            return false;
+    }
+    return rn_adapter_apply(&dataset->adapter, record, err) || wrap_tag(err, record->tag);
+}
+
+static bool load_unchecked(const RnDataset *dataset, int64_t epoch, int64_t index, RnRecord *record, RnBuffer *scratch,
+                           RnError *err) {
+    rn_buffer_clear(scratch);
+    if (!dataset->type->tag(dataset->self, index, scratch, err))
+        return false;
+    rn_record_set_tag(record, rn_buffer_text(scratch));
+    return dataset->type->load(dataset->self, epoch, index, record, err) || wrap_tag(err, rn_buffer_text(scratch));
+}
+
+bool rn_dataset_load(const RnDataset *dataset, int64_t epoch, int64_t index, RnRecord *record, RnBuffer *scratch,
+                     RnError *err) {
+    rn_record_clear(record);
+    return load_unchecked(dataset, epoch, index, record, scratch, err) && finish(dataset, record, err);
+}
+
+bool rn_dataset_load_part(const RnDataset *dataset, int64_t epoch, int64_t index, RnRecord *owner, RnRecord *part,
+                          RnError *err) {
+    RnBuffer scratch = {0};
+    part->arena = owner->arena;
+    const bool ok = load_unchecked(dataset, epoch, index, part, &scratch, err) && finish(dataset, part, err);
+    owner->arena = part->arena;
+    part->arena = (RnArena){0};
+    rn_buffer_free(&scratch);
+    return ok;
+}
+
+static bool drops_in_passing(const RnDataset *dataset) {
+    const RnOrdering *ordering = &dataset->options.ordering;
+    return ordering->seq_list_filter_file || ordering->unique_seq_tags ||
+           (ordering->shard_count > 1 && !dataset->type->shards_itself);
+}
+
+bool rn_dataset_begin_epoch(RnDataset *dataset, int64_t epoch, RnError *err) {
+    rn_loader_free(dataset->loader);
+    dataset->loader = NULL;
+    dataset->interrupted = false;
+    dataset->epoch = epoch;
+    dataset->epoch_size = -1;
+    dataset->position = 0;
+    dataset->slow_loads = 0;
+    dataset->ended = true;
+    rn_map_free(&dataset->seen_tags);
+    dataset->seen_tags = (RnMap){0};
+    if (epoch < 1 || epoch > INT32_MAX)
+        return rn_fail(err, "epoch is %" PRId64 ", expected 1 to %d", epoch, INT32_MAX);
+    if (dataset->has_random_access ? !rn_dataset_order(dataset, epoch, &dataset->order, err)
+                                   : !dataset->type->begin_epoch(dataset->self, epoch, &dataset->epoch_size, err))
+        return false;
+    if (dataset->has_random_access)
+        dataset->epoch_size = (int64_t)dataset->order.count;
+    else if (drops_in_passing(dataset))
+        dataset->epoch_size = -1;
+    dataset->ended = false;
+    return true;
+}
+
+static RnNext next_by_index(RnDataset *dataset, RnRecord *record, RnError *err) {
+    if (dataset->position == dataset->order.count)
+        return RN_NEXT_END;
+    if (dataset->slow_loads == SLOW_LOADS_BEFORE_THREADS && dataset->threads > 0 && !dataset->loader)
+        dataset->loader =
+            rn_loader_start(dataset, dataset->epoch, &dataset->order, dataset->position, dataset->threads);
+    const int64_t index = dataset->order.items[dataset->position++];
+    if (dataset->loader)
+        return rn_loader_next(dataset->loader, record, err) ? RN_NEXT_ITEM : RN_NEXT_ERROR;
+    const double start = dataset->threads > 0 ? rn_seconds() : 0;
+    const bool ok = rn_dataset_load(dataset, dataset->epoch, index, record, &dataset->scratch, err);
+    dataset->slow_loads = dataset->threads > 0 && rn_seconds() - start > SLOW_SECONDS ? dataset->slow_loads + 1 : 0;
+    return ok ? RN_NEXT_ITEM : RN_NEXT_ERROR;
+}
+
+static bool is_wanted(RnDataset *dataset, const char *tag) {
+    const RnOrdering *ordering = &dataset->options.ordering;
+    if (ordering->unique_seq_tags && !rn_map_insert(&dataset->seen_tags, tag, strlen(tag), 0))
+        return false;
+    if (!dataset->type->shards_itself && (int64_t)dataset->position++ % ordering->shard_count != ordering->shard_index)
+        return false;
+    return !ordering->seq_list_filter_file || rn_map_find(&dataset->listed_tags, tag, strlen(tag));
+}
+
+static RnNext next_in_turn(RnDataset *dataset, RnRecord *record, RnError *err) {
+    RnNext next;
+    do {
+        rn_record_clear(record);
+        next = dataset->type->next(dataset->self, record, err);
+    } while (next == RN_NEXT_ITEM && !is_wanted(dataset, record->tag));
+    dataset->ended = next == RN_NEXT_END || (next == RN_NEXT_ERROR && !dataset->type->survives_faults);
+    return next == RN_NEXT_ITEM && !finish(dataset, record, err) ? RN_NEXT_ERROR : next;
+}
+
+RnNext rn_dataset_next(RnDataset *dataset, RnRecord *record, RnError *err) {
+    if (dataset->epoch == 0 && !rn_dataset_begin_epoch(dataset, 1, err))
+        return RN_NEXT_ERROR;
+    if (dataset->ended)
+        return RN_NEXT_END;
+    return dataset->has_random_access ? next_by_index(dataset, record, err) : next_in_turn(dataset, record, err);
+}

@@ -1,0 +1,277 @@
+/* The table of classes, the options that they share, opening and closing. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/config.h"
+#include "base/file.h"
+#include "base/nearest.h"
+#include "data/dataset_private.h"
+
+enum { MAX_NESTING = 32 };
+
+#define RN_DATASET(type) extern const RnDatasetType type;
+#include "data/datasets.def"
+#undef RN_DATASET
+
+static const RnDatasetType *const types[] = {
+#define RN_DATASET(type) &(type),
+#include "data/datasets.def"
+#undef RN_DATASET
+};
+
+const RnDatasetType *rn_dataset_type_at(size_t index) {
+    return index < RN_COUNT(types) ? types[index] : NULL;
+}
+
+static const RnOptionSpec ordering_options[] = {
+    RN_OPT_STRING(RnOrdering, seq_ordering, .help = "the order of the sequences, such as \"laplace:.1000\""),
+    RN_OPT_INT(RnOrdering, partition_epoch, RN_RANGE(0, 1e9), .help = "split the corpus into so many epochs"),
+    RN_OPT_INT(RnOrdering, repeat_epoch, RN_RANGE(0, 1e6), .help = "go through the order so many times in an epoch"),
+    RN_OPT_INT(RnOrdering, fixed_random_seed, RN_RANGE(0, UINT32_MAX), .help = "use this seed in every epoch"),
+    RN_OPT_INT(RnOrdering, random_seed_offset, RN_RANGE(-1e9, UINT32_MAX), .help = "added to each epoch's seed"),
+    RN_OPT_STRING(RnOrdering, seq_list_filter_file, .help = "keep only the tags that this file lists"),
+    RN_OPT_BOOL(RnOrdering, unique_seq_tags, .help = "keep only the first sequence of each tag"),
+    RN_OPT_STRING(RnOrdering, seq_order_seq_lens_file, .help = "a file with a dict from tags to lengths to sort by"),
+    RN_OPT_VALUE(RnOrdering, epoch_wise_filter,
+                 .help = "{(first epoch, last epoch): {\"max_mean_len\": N}}: keep only short sequences then"),
+    RN_OPT_NAMED("_num_shards", INT, int64_t, RnOrdering, shard_count, .alias = "num_shards", RN_RANGE(1, 1e6),
+                 .help = "split each epoch into so many shards"),
+    RN_OPT_NAMED("_shard_index", INT, int64_t, RnOrdering, shard_index, .alias = "shard_index", RN_RANGE(0, 1e6),
+                 .help = "the shard to read, from 0"),
+    {0},
+};
+
+#define SET_IN_CONFIG "set it at the top level of the config"
+
+const RnOptionSpec rn_dataset_shared_options[] = {
+    RN_OPT_GROUP(RnSharedOptions, ordering, ordering_options),
+    RN_OPT_INT(RnSharedOptions, window, RN_RANGE(0, 1e4), .help = "join so many neighbouring frames of \"data\""),
+    RN_OPT_INT(RnSharedOptions, estimated_num_seqs, RN_RANGE(0, 1e15),
+               .help = "stands in for an unknown size when a CombinedDataset mixes its parts"),
+    RN_OPT_BOOL(RnSharedOptions, use_cache_manager, .help = "read local copies of the files; see rn-cache(1)"),
+    RN_OPT_IGNORED("class"),
+    RN_OPT_IGNORED("name"),
+    RN_OPT_IGNORED("cache_byte_size"),
+    RN_OPT_UNSUPPORTED("chunking", .fallback = "\"0\"", .help = SET_IN_CONFIG),
+    RN_OPT_UNSUPPORTED("min_chunk_size", .fallback = "0", .help = SET_IN_CONFIG),
+    RN_OPT_UNSUPPORTED("chunking_variance", .fallback = "0", .help = "chunks have one size"),
+    RN_OPT_UNSUPPORTED("context_window", .help = "use window, or a convolution"),
+    RN_OPT_UNSUPPORTED("shuffle_frames_of_nseqs", .fallback = "0", .help = "use chunking"),
+    {0},
+};
+
+const char *rn_dataset_local_path(const RnDatasetSetup *setup, const char *path) {
+    RnDataset *dataset = setup->dataset;
+    if (rn_has_prefix(path, RN_CACHED_PREFIX))
+        path += strlen(RN_CACHED_PREFIX);
+    else if (!dataset->options.use_cache_manager)
+        return path;
+    RnCachedFile *file = rn_cache_acquire(path);
+    pthread_mutex_lock(&dataset->files_lock);
+    RN_PUSH(&dataset->cached_files, file);
+    pthread_mutex_unlock(&dataset->files_lock);
+    return rn_cached_file_path(file);
+}
+
+bool rn_dataset_tolerate(const RnDatasetSetup *setup, RnError *err) {
+    if (!setup->context->on_fault)
+        return false;
+    setup->context->on_fault(setup->context->listener, err);
+    *err = (RnError){0};
+    return true;
+}
+
+static const RnDatasetType *find_type(const RnValue *spec, RnError *err) {
+    const char *name = rn_value_get_string(spec, "class");
+    if (!name) {
+        rn_fail_at(err, spec, "a dataset is %s, expected a file's name or a dict with a \"class\"",
+                   spec ? rn_value_brief(spec).text : "missing");
+        return NULL;
+    }
+    RnNearest nearest = {.wanted = name};
+    for (size_t i = 0; i < RN_COUNT(types); i++) {
+        if (strcmp(types[i]->name, name) == 0)
+            return types[i];
+        rn_nearest_offer(&nearest, types[i]->name);
+    }
+    rn_fail_unknown(err, "dataset class", &nearest);
+    rn_wrap_at(err, rn_value_get(spec, "class"));
+    return NULL;
+}
+
+static bool read_options(RnDataset *dataset, const RnValue *spec, const RnDatasetContext *context, RnError *err) {
+    RnOrdering *ordering = &dataset->options.ordering;
+    dataset->options.estimated_num_seqs = -1;
+    *ordering = (RnOrdering){.fixed_random_seed = -1,
+                             .random_seed_offset = context->random_seed_offset,
+                             .shard_count = context->shard_count,
+                             .shard_index = context->shard_index};
+    const RnOptionSpec *const tables[] = {rn_dataset_shared_options, dataset->type->options, NULL};
+    if (!rn_options_check_keys(tables, spec, err) ||
+        !rn_options_read(&dataset->arena, rn_dataset_shared_options, spec, &dataset->options, err) ||
+        (dataset->type->options && !rn_options_read(&dataset->arena, dataset->type->options, spec, dataset->self, err)))
+        return false;
+    if (!ordering->seq_ordering && context->ordering)
+        ordering->seq_ordering = rn_arena_strdup(&dataset->arena, context->ordering);
+    if (dataset->type->filter_order)
+        ordering->epoch_wise_filter = NULL;
+    if (!rn_ordering_prepare(ordering, err))
+        return false;
+    if (!ordering->seq_ordering && context->is_evaluation)
+        ordering->method = RN_ORDER_SORTED;
+    if (context->whole)
+        ordering->partition_epoch = ordering->repeat_epoch = 1;
+    return true;
+}
+
+/* A list of faults is to cover the corpus, and sorting would stop at the first file that cannot be measured. */
+static void order_for_listing(RnOrdering *ordering) {
+    ordering->method = RN_ORDER_DEFAULT;
+    ordering->partition_epoch = ordering->repeat_epoch = 1;
+    ordering->epoch_wise_filter = NULL;
+}
+
+static void set_up(RnDataset *dataset, const RnValue *spec, const RnDatasetContext *context) {
+    RnOrdering *ordering = &dataset->options.ordering;
+    dataset->threads = context->threads;
+    dataset->context = *context;
+    dataset->context.ordering = NULL;
+    dataset->context.is_evaluation = false;
+    dataset->context.random_seed_offset = ordering->random_seed_offset;
+    dataset->context.shard_count = ordering->shard_count;
+    dataset->context.shard_index = ordering->shard_index;
+    if (dataset->parent)
+        dataset->context.on_control = NULL;
+    if (context->expected) {
+        rn_schema_merge(&dataset->expected, context->expected);
+        dataset->context.expected = &dataset->expected;
+    }
+    dataset->setup = (RnDatasetSetup){dataset, &dataset->arena, &dataset->given, spec, &dataset->context};
+    if (context->on_fault)
+        order_for_listing(ordering);
+    if (ordering->seq_list_filter_file)
+        ordering->seq_list_filter_file = rn_dataset_local_path(&dataset->setup, ordering->seq_list_filter_file);
+    if (ordering->seq_order_seq_lens_file)
+        ordering->seq_order_seq_lens_file = rn_dataset_local_path(&dataset->setup, ordering->seq_order_seq_lens_file);
+}
+
+static bool load_listed_tags(RnDataset *dataset, const char *path, RnError *err) {
+    RnTagList list = {0};
+    const bool ok = rn_tag_list_load(&list, path, err);
+    for (int64_t i = 0; i < list.count; i++) {
+        rn_buffer_clear(&dataset->scratch);
+        rn_tag_list_get(&list, i, &dataset->scratch);
+        rn_map_insert(&dataset->listed_tags, dataset->scratch.data, dataset->scratch.size, 0);
+    }
+    rn_tag_list_free(&list);
+    return ok;
+}
+
+static bool prepare_reading_in_turn(RnDataset *dataset, RnError *err) {
+    const RnOrdering *ordering = &dataset->options.ordering;
+    const bool own = dataset->type->orders_itself;
+    const bool asks_for_order = rn_value_is_set(rn_value_get(dataset->setup.spec, "seq_ordering"));
+    const char *refused = !own && asks_for_order && ordering->method != RN_ORDER_DEFAULT ? "seq_ordering"
+                          : !own && ordering->partition_epoch > 1                        ? "partition_epoch"
+                          : ordering->repeat_epoch > 1                                   ? "repeat_epoch"
+                          : ordering->epoch_wise_filter                                  ? "epoch_wise_filter"
+                                                                                         : NULL;
+    if (refused)
+        return rn_fail_at(err, rn_value_get(dataset->setup.spec, refused),
+                          "%s needs random access, and this %s can only be read in turn", refused, dataset->type->name);
+    return !ordering->seq_list_filter_file || load_listed_tags(dataset, ordering->seq_list_filter_file, err);
+}
+
+static bool open_class(RnDataset *dataset, const RnValue *spec, const RnDatasetContext *context, RnError *err) {
+    const RnDatasetType *type = find_type(spec, err);
+    if (!type)
+        return false;
+    dataset->type = type;
+    dataset->self = rn_alloc(1, RN_MAX(type->size, 1));
+    if (!read_options(dataset, spec, context, err)) {
+        rn_wrap(err, "%s", type->name);
+        return rn_wrap_at(err, spec);
+    }
+    set_up(dataset, spec, context);
+    if (!type->open(dataset->self, &dataset->setup, err))
+        return false;
+    dataset->has_random_access = type->has_random_access ? type->has_random_access(dataset->self) : type->load != NULL;
+    if (dataset->has_random_access) {
+        dataset->source.tags = (RnTagSource){dataset->self, type->count(dataset->self), type->tag};
+        dataset->source.length = type->sort_length;
+    } else if (!prepare_reading_in_turn(dataset, err)) {
+        return false;
+    }
+    return rn_adapter_init(&dataset->adapter, &dataset->given, dataset->context.expected, dataset->options.window, err);
+}
+
+RnDataset *rn_dataset_open_within(const RnDataset *parent, const RnValue *spec, const RnDatasetContext *context,
+                                  RnError *err) {
+    int depth = 0;
+    for (const RnDataset *outer = parent; outer; outer = outer->parent)
+        depth++;
+    if (depth >= MAX_NESTING) {
+        rn_fail(err, "datasets are nested more than %d deep; does one name itself?", MAX_NESTING);
+        return NULL;
+    }
+    RnDataset *dataset = RN_NEW(RnDataset);
+    dataset->parent = parent;
+    dataset->epoch_size = -1;
+    pthread_mutex_init(&dataset->files_lock, NULL);
+    bool ok = true;
+    if (rn_value_is(spec, RN_VALUE_STRING))
+        ok = (spec = rn_dataset_resolve(&dataset->arena, spec->string, err)) != NULL;
+    else if (spec)
+        spec = rn_value_copy(&dataset->arena, spec);
+    if (ok && open_class(dataset, spec, context ? context : &(RnDatasetContext){0}, err))
+        return dataset;
+    rn_dataset_close(dataset);
+    return NULL;
+}
+
+RnDataset *rn_dataset_open_child(const RnDatasetSetup *setup, const RnValue *spec, const RnDatasetContext *context,
+                                 RnError *err) {
+    RnDataset *child = rn_dataset_open_within(setup->dataset, spec, context ? context : setup->context, err);
+    if (child) {
+        RN_PUSH(&setup->dataset->children, child);
+        rn_dataset_want_threads(setup->dataset, child->threads);
+    }
+    return child;
+}
+
+RnDataset *rn_dataset_open(const RnValue *spec, const RnDatasetContext *context, RnError *err) {
+    return rn_dataset_open_within(NULL, spec, context, err);
+}
+
+RnDataset *rn_dataset_open_argument(const char *argument, const RnDatasetContext *context, RnError *err) {
+    argument = argument ? argument : "-";
+    return rn_dataset_open(&(RnValue){.kind = RN_VALUE_STRING, .string = argument, .count = strlen(argument)}, context,
+                           err);
+}
+
+void rn_dataset_close(RnDataset *dataset) {
+    if (!dataset)
+        return;
+    dataset->interrupted = true;
+    rn_loader_free(dataset->loader);
+    if (dataset->setup.dataset && dataset->type->close)
+        dataset->type->close(dataset->self);
+    for (size_t i = 0; i < dataset->children.count; i++)
+        rn_dataset_close(dataset->children.items[i]);
+    for (size_t i = 0; i < dataset->cached_files.count; i++)
+        rn_cache_release(dataset->cached_files.items[i]);
+    free(dataset->children.items);
+    free(dataset->cached_files.items);
+    free(dataset->order.items);
+    free(dataset->self);
+    pthread_mutex_destroy(&dataset->files_lock);
+    rn_order_source_free(&dataset->source);
+    rn_buffer_free(&dataset->scratch);
+    rn_map_free(&dataset->listed_tags);
+    rn_map_free(&dataset->seen_tags);
+    rn_adapter_free(&dataset->adapter);
+    rn_schema_free(&dataset->expected);
+    rn_schema_free(&dataset->given);
+    rn_arena_free(&dataset->arena);
+    free(dataset);
+}

@@ -1,0 +1,52 @@
+/* What dataset.c, dataset_open.c and dataset_argument.c share. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/map.h"
+#include "data/adapt.h"
+#include "data/cache.h"
+#include "data/loader.h"
+#include "data/nested.h"
+
+typedef struct {
+    RnOrdering ordering;
+    int64_t window, estimated_num_seqs;
+    bool use_cache_manager;
+} RnSharedOptions;
+
+struct RnDataset {
+    const RnDatasetType *type;
+    void *self;
+    RnArena arena;
+    RnSharedOptions options;
+    RnDatasetSetup setup;
+    RnDatasetContext context; /* for the class and its children */
+    RnSchema expected, given;
+    RnAdapter adapter;
+    bool has_random_access;
+    int threads;
+
+    const RnDataset *parent;
+    RN_LIST(RnDataset *) children;
+    pthread_mutex_t files_lock;
+    RN_LIST(RnCachedFile *) cached_files;
+    atomic_bool interrupted;
+
+    /* The epoch in progress. */
+    int64_t epoch, epoch_size;
+    size_t position;
+    /* With random access. */
+    RnOrderSource source;
+    RnSeqOrder order;
+    RnLoader *loader;
+    int slow_loads; /* in a row */
+    RnBuffer scratch;
+    /* Without. */
+    RnMap listed_tags, seen_tags;
+    bool ended;
+};
+
+/* The dict that a DATASET of the command line stands for. */
+RN_MUST_USE const RnValue *rn_dataset_resolve(RnArena *arena, const char *argument, RnError *err);

@@ -1,0 +1,12 @@
+/* Loads the sequences of an order in several threads, and hands them out in that order. */
+#pragma once
+
+#include "data/dataset_type.h"
+
+typedef struct RnLoader RnLoader;
+
+/* Begins at order->items[first], and borrows the order. NULL if no thread could be started. */
+RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads);
+/* Must not be called past the order's end. A failure concerns only this sequence. */
+RN_MUST_USE bool rn_loader_next(RnLoader *loader, RnRecord *record, RnError *err);
+void rn_loader_free(RnLoader *loader); /* accepts NULL */
