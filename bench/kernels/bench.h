@@ -18,7 +18,7 @@ typedef void BenchRun(Bench *bench, RnDevice *device, const void *shape);
 
 /* The next operand of a run. */
 float *bench_operand(Bench *bench, int64_t count);
-/* Prints the median time on the first device, and the speed on that many of them. */
+/* Prints the time on the first device, and the speed on that many of them. */
 void bench_row(Bench *bench, const char *name, double flops, int devices, BenchRun *run, const void *shape);
 
 void bench_products(Bench *bench);

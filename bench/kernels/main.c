@@ -8,7 +8,7 @@
 #include "bench.h"
 #include "kernel/cpu/cpu.h"
 
-enum { POOL_FLOATS = 48 << 20, MOST_RUNS = 2001 };
+enum { POOL_FLOATS = 48 << 20 };
 
 float *bench_operand(Bench *bench, int64_t count) {
     if (bench->pool_used + count > bench->pool_size)
@@ -18,35 +18,29 @@ float *bench_operand(Bench *bench, int64_t count) {
     return operand;
 }
 
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+static double time_one_run(Bench *bench, RnDevice *device, BenchRun *run, const void *shape) {
+    if (!bench->cold)
+        bench->pool_used = 0;
+    const double start = rn_seconds();
+    run(bench, device, shape);
+    return rn_seconds() - start;
 }
 
-static double median_time(Bench *bench, RnDevice *device, BenchRun *run, const void *shape) {
-    double times[MOST_RUNS], total = 0;
-    size_t count = 0;
-    while (count < 3 || (count < MOST_RUNS && total < bench->seconds)) {
-        if (!bench->cold)
-            bench->pool_used = 0;
-        const double start = rn_seconds();
-        run(bench, device, shape);
-        times[count] = rn_seconds() - start;
-        total += times[count++];
-    }
-    qsort(times, count, sizeof *times, compare_times);
-    return times[count / 2];
-}
-
+/* The devices take turns and each one's best run counts, because machines are shared and their speed drifts. */
 void bench_row(Bench *bench, const char *name, double flops, int devices, BenchRun *run, const void *shape) {
     if (!strstr(name, bench->match))
         return;
-    printf("%-36s", name);
-    for (int i = 0; i < devices; i++) {
-        const double seconds = median_time(bench, bench->devices[i], run, shape);
-        if (i == 0)
-            printf("%10.1f", seconds * 1e6);
-        printf("%10.0f", flops / seconds * 1e-9);
+    double best[RN_COUNT(bench->devices)] = {0};
+    const double end = rn_seconds() + devices * bench->seconds;
+    for (int round = 0; round < 3 || rn_seconds() < end; round++) {
+        for (int i = 0; i < devices; i++) {
+            const double seconds = time_one_run(bench, bench->devices[i], run, shape);
+            best[i] = round == 0 ? seconds : RN_MIN(best[i], seconds);
+        }
     }
+    printf("%-36s%10.1f", name, best[0] * 1e6);
+    for (int i = 0; i < devices; i++)
+        printf("%10.0f", flops / best[i] * 1e-9);
     putchar('\n');
 }
 

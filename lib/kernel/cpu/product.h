@@ -11,6 +11,7 @@ enum {
     RN_TILE_ROWS = 6,
     RN_TILE_VECTORS = RN_REGISTERS / 8,
     RN_PANEL = RN_TILE_VECTORS * RN_LANES, /* columns */
+    RN_BLOCK_FLOATS = 128 * 1024,          /* of a right operand, that stay in the level 2 cache */
     RN_LINE = 16,                          /* floats in a cache line */
 };
 
@@ -43,7 +44,8 @@ typedef struct {
     int64_t y_stride;
 
     const RnFinish *finish; /* optional: takes the sum, and y is only read, if y.add is set */
-    RnUpcoming upcoming;
+    RnUpcoming upcoming[2];
+    bool streams;  /* the result, and what the epilogue reads, are unlikely to be in the cache */
     bool bfloat16; /* each element of a and b is a pair of them, and k counts pairs */
 } RnBlockProduct;
 void RN_PER_ISA(multiply_block)(const RnBlockProduct *block);

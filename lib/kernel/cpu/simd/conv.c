@@ -2,10 +2,9 @@
 #include "kernel/cpu/conv.h"
 
 enum {
-    BATCH_FLOATS = 6 * 1024,   /* patches that stay in the level 1 cache */
-    BLOCK_FLOATS = 128 * 1024, /* of the filter, that stay in the level 2 cache */
-    LONG_BATCH = 96,           /* patches: enough to make up for fetching a large filter, or for adding to sums */
-    MOST_PARTIALS = 4 << 20,   /* floats */
+    BATCH_FLOATS = 6 * 1024, /* patches that stay in the level 1 cache */
+    LONG_BATCH = 96,         /* patches: enough to make up for fetching a large filter, or for adding to sums */
+    MOST_PARTIALS = 4 << 20, /* floats */
 };
 
 typedef struct {
@@ -41,7 +40,7 @@ static bool prepare(RnDevice *device, Job *job, int64_t k, int64_t n) {
     job->k = k;
     job->n = n;
     const int64_t tiles = BATCH_FLOATS / job->shape.patch_stride / RN_TILE_ROWS;
-    job->batch = packed_size(job) > BLOCK_FLOATS ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
+    job->batch = packed_size(job) > RN_BLOCK_FLOATS ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
     return take_workspace(device, job, job->shape.call->groups * packed_size(job));
 }
 
@@ -97,13 +96,14 @@ static void pack_backward_filter(const void *context, RnSpan channels) {
 
 /* Completes a block whose left operand and result are set. */
 static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct block, RnFinish *finish) {
-    const int64_t width = RN_MAX(1, BLOCK_FLOATS / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
+    const int64_t width = RN_MAX(1, RN_BLOCK_FLOATS / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
     float *y = block.y.data;
     block.k = job->k;
     block.a_step = 1;
     block.b_step = RN_PANEL;
     block.b_panel_stride = job->k * RN_PANEL;
     block.finish = finish;
+    block.streams = finish != NULL;
     for (int64_t column = 0; column < job->n; column += width) {
         block.n = RN_MIN(width, job->n - column);
         block.b = packed_row(job, group, 0, column);

@@ -2,6 +2,8 @@
 #include "kernel/cpu/product.h"
 #include "kernel/cpu/vec_bfloat16.h"
 
+enum { BAND = 8 }; /* rows */
+
 /* Loads one vector of packed elements from `count` (1 or more) consecutive floats. */
 typedef RnVec LoadAlong(const float *from, int64_t count);
 /* Makes one vector of packed elements from two rows. */
@@ -12,22 +14,40 @@ RN_INLINE RnVec first_row(RnVec first, RnVec second) {
     return first;
 }
 
-/* `depth` is how many values of k go into one packed element. */
+/* One vector's width of `rows` rows, up to a band of them. Returns their sum. `depth` is how many values of k go
+ * into one packed element. */
+RN_INLINE RnVec pack_band(int depth, Join *join, const float *from, int64_t stride, int64_t rows, int64_t columns,
+                          float *to, int64_t width) {
+    RnVec sum = rn_vec_zero();
+    for (int64_t row = 0; row < rows; row += depth, from += depth * stride, to += width) {
+        const RnVec first = rn_vec_load_part(from, columns);
+        const RnVec second = depth == 2 && row + 1 < rows ? rn_vec_load_part(from + stride, columns) : rn_vec_zero();
+        rn_vec_store(to, join(first, second));
+        sum += depth == 2 ? first + second : first;
+    }
+    return sum;
+}
+
+/* Reads a few rows side by side, which the hardware's prefetchers can follow. */
 RN_INLINE void pack_rows(int depth, Join *join, const RnPacking *packing) {
     const RnPacking p = *packing;
-    const int64_t panel_size = rn_divide_up(p.k, depth) * p.width;
-    for (int64_t row = 0; row < p.k; row += depth) {
-        const float *from = p.from.data + row * p.from.stride;
-        const bool has_second = depth == 2 && row + 1 < p.k;
-        float *to = p.to + row / depth * p.width;
-        for (int64_t start = 0; start < p.n; start += p.width, to += panel_size) {
-            for (int64_t c = start; c < RN_MIN(start + p.width, p.n); c += RN_LANES) {
-                const RnVec first = rn_vec_load_part(from + c, p.n - c);
-                const RnVec second = has_second ? rn_vec_load_part(from + p.from.stride + c, p.n - c) : rn_vec_zero();
-                rn_vec_store(to + c - start, join(first, second));
-                if (p.column_sums)
-                    rn_vec_put((RnTarget){p.column_sums, true}, c, depth == 2 ? first + second : first, p.n - c);
+    const int64_t panel_size = rn_divide_up(p.k, depth) * p.width, stride = p.from.stride;
+    for (int64_t row = 0; row < p.k; row += BAND) {
+        const float *from = p.from.data + row * stride;
+        float *panel = p.to + row / depth * p.width;
+        for (int64_t c = 0, inside = 0; c < p.n; c += RN_LANES, inside += RN_LANES) {
+            if (inside == p.width) {
+                inside = 0;
+                panel += panel_size;
             }
+            for (int i = 0; c % RN_LINE == 0 && i < BAND; i++)
+                __builtin_prefetch(from + c + (BAND + i) * stride, 0, 2);
+            const RnVec sum = p.k - row >= BAND && p.n - c >= RN_LANES
+                                  ? pack_band(depth, join, from + c, stride, BAND, RN_LANES, panel + inside, p.width)
+                                  : pack_band(depth, join, from + c, stride, RN_MIN(BAND, p.k - row), p.n - c,
+                                              panel + inside, p.width);
+            if (p.column_sums)
+                rn_vec_put((RnTarget){p.column_sums, true}, c, sum, p.n - c);
         }
     }
 }
@@ -52,6 +72,9 @@ RN_INLINE void pack_columns(int depth, LoadAlong *load, const RnPacking *packing
         const float *from = p.from.data + c * stride;
         float *to = p.to + c / p.width * panel_size + c % p.width;
         for (int64_t row = 0; row < p.k; row += step, to += RN_LANES * p.width) {
+            for (int i = 0; i < RN_LANES; i++)
+                for (int j = 0; j < step; j += RN_LINE)
+                    __builtin_prefetch(from + (RN_LANES + i) * stride + row + j, 0, 2);
             if (p.n - c >= RN_LANES && p.k - row >= step)
                 transpose_square(depth, load, from + row, stride, RN_LANES, step, to, p.width);
             else

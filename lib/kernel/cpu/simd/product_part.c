@@ -2,28 +2,24 @@
  * rows of a pass by it, in strips. Threads share no packed data, so they never wait for each other. */
 #include "kernel/cpu/product_part.h"
 #include "kernel/cpu/vec_bfloat16.h"
-#include <stdlib.h>
-#define TUNE(name, value)                                                                                              \
-    ({                                                                                                                 \
-        static int64_t v = -1;                                                                                         \
-        if (v < 0)                                                                                                     \
-            v = getenv(name) ? atol(getenv(name)) : (value);                                                           \
-        v;                                                                                                             \
-    })
 
 enum {
-    STRIP = 48, /* rows of a: whole tiles, and whole vectors when it is transposed */
+    STRIP = 48,               /* rows of a: whole tiles, and whole vectors when it is transposed */
+    FEW_ROWS = 24,            /* packing b does not pay for so few */
+    DEEPEST = 512,            /* packed elements along k in a block */
+    DEEPEST_TRANSPOSED = 256, /* the same where a is packed too */
     WIDEST_BLOCK = 2048,
 };
-#define BLOCK_FLOATS TUNE("BF", 128 * 1024)
-#define DEEPEST TUNE("KC", 512)
-#define DEEPEST_TRANSPOSED TUNE("KT", 256)
-#define FEW_ROWS TUNE("FEW", 12)
 
 typedef struct {
     int64_t depth, width; /* of b */
     int64_t elements;     /* along k once packed, up to whole cache lines */
 } Blocking;
+
+/* Of b. Zeroed: none. */
+typedef struct {
+    int64_t start, k, column, n;
+} Block;
 
 static int64_t packed_depth(const RnProductPart *part, int64_t k) {
     return part->bfloat16 ? rn_divide_up(k, 2) : k;
@@ -43,14 +39,14 @@ static int64_t deepest_block(const RnProductPart *part) {
 static Blocking choose_blocking(const RnProductPart *part) {
     const int64_t depth = even_step(part->k, deepest_block(part), 2 * RN_LINE);
     const int64_t elements = packed_depth(part, depth);
-    const int64_t widest = RN_MIN(WIDEST_BLOCK, BLOCK_FLOATS / elements / RN_PANEL * RN_PANEL);
+    const int64_t widest = RN_MIN(WIDEST_BLOCK, RN_BLOCK_FLOATS / elements / RN_PANEL * RN_PANEL);
     return (Blocking){depth, even_step(part->n, widest, RN_PANEL), elements};
 }
 
 size_t RN_PER_ISA(product_scratch)(const RnProductPart *part) {
     /* Bounds rather than choose_blocking(), whose even steps may be longer for a smaller part. */
     const int64_t elements = packed_depth(part, RN_MIN(deepest_block(part), rn_round_up(part->k + 1, 2 * RN_LINE)));
-    return (size_t)(RN_MIN(BLOCK_FLOATS, elements * rn_round_up(part->n, RN_PANEL)) + STRIP * (elements + RN_LINE));
+    return (size_t)(RN_MIN(RN_BLOCK_FLOATS, elements * rn_round_up(part->n, RN_PANEL)) + STRIP * (elements + RN_LINE));
 }
 
 bool RN_PER_ISA(product_keeps_sums)(const RnProductPart *part) {
@@ -59,6 +55,12 @@ bool RN_PER_ISA(product_keeps_sums)(const RnProductPart *part) {
 
 /* Points the block at a strip of a, which is packed first if the tiles cannot read it well where it is. */
 static void take_strip(const RnProductPart *part, RnMatrix a, int64_t k, float *strip, RnBlockProduct *block) {
+    if (a.transposed && 0 && !part->bfloat16) {
+        block->a = a.data;
+        block->a_stride = 1;
+        block->a_step = a.stride;
+        return;
+    }
     if (a.transposed) {
         const RnPacking packing = {{a.data, a.stride, false}, k, block->m, strip, STRIP, .bfloat16 = part->bfloat16};
         RN_PER_ISA(pack_panels)(&packing);
@@ -79,22 +81,34 @@ static void take_strip(const RnProductPart *part, RnMatrix a, int64_t k, float *
 #endif
 }
 
-static RnUpcoming upcoming_strip(const RnProductPart *part, int64_t row, int64_t start, int64_t k) {
-    const int64_t rows = RN_MIN(STRIP, part->m - row);
-    if (rows <= 0)
-        return (RnUpcoming){part->a.data, 0, 0, 0};
-    const RnMatrix a = rn_matrix_at(part->a, row, start);
-    return a.transposed ? (RnUpcoming){a.data, k, rows, a.stride} : (RnUpcoming){a.data, rows, k, a.stride};
+static RnUpcoming memory_of(RnMatrix matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+    if (rows <= 0 || columns <= 0)
+        return (RnUpcoming){0};
+    const float *data = rn_matrix_at(matrix, row, column).data;
+    return matrix.transposed ? (RnUpcoming){data, columns, rows, matrix.stride}
+                             : (RnUpcoming){data, rows, columns, matrix.stride};
 }
 
-/* Packing does not pay for very few rows. In place, the last vector of a row must be whole. */
+/* During a strip, the next one is fetched, and its share of the next block of b. */
+static void look_ahead(const RnProductPart *part, Block now, Block next, int64_t row, RnBlockProduct *block) {
+    const int64_t end = row + block->m;
+    block->upcoming[0] = end < part->m ? memory_of(part->a, end, RN_MIN(STRIP, part->m - end), now.start, now.k)
+                                       : memory_of(part->a, 0, RN_MIN(STRIP, part->m), next.start, next.k);
+    RnUpcoming b = memory_of(part->b, next.start, next.k, next.column, next.n);
+    /* Fetched long before its time, the block would only crowd out this one. */
+    const int64_t window = RN_MIN(part->m, 4 * STRIP), waited = part->m - window;
+    const int64_t first = b.rows * RN_MAX(0, row - waited) / window, last = b.rows * RN_MAX(0, end - waited) / window;
+    block->upcoming[1] =
+        first < last ? (RnUpcoming){b.data + first * b.stride, last - first, b.columns, b.stride} : (RnUpcoming){0};
+}
+
+/* In place, the last vector of a row must be whole. */
 static bool reads_b_in_place(const RnProductPart *part, int64_t n) {
     return part->m <= FEW_ROWS && n % RN_LANES == 0 && !part->b.transposed && !part->bfloat16 && !part->column_sums;
 }
 
-static void take_block(const RnProductPart *part, int64_t start, int64_t k, int64_t column, float *panels,
-                       RnBlockProduct *block) {
-    const RnMatrix b = rn_matrix_at(part->b, start, column);
+static void take_block(const RnProductPart *part, Block now, float *panels, RnBlockProduct *block) {
+    const RnMatrix b = rn_matrix_at(part->b, now.start, now.column);
     if (reads_b_in_place(part, block->n)) {
         block->b = b.data;
         block->b_step = b.stride;
@@ -105,43 +119,53 @@ static void take_block(const RnProductPart *part, int64_t start, int64_t k, int6
     _Alignas(64) float sums[WIDEST_BLOCK];
     if (part->column_sums)
         memset(sums, 0, (size_t)block->n * sizeof *sums);
-    const RnPacking packing = {b, k, block->n, panels, RN_PANEL, part->column_sums ? sums : NULL, part->bfloat16};
+    const RnPacking packing = {b, now.k, block->n, panels, RN_PANEL, part->column_sums ? sums : NULL, part->bfloat16};
     RN_PER_ISA(pack_panels)(&packing);
     for (int64_t c = 0; part->column_sums && c < block->n; c++)
-        part->column_sums[column + c] += sums[c];
+        part->column_sums[now.column + c] += sums[c];
     block->b = panels;
     block->b_step = RN_PANEL;
     block->b_panel_stride = block->k * RN_PANEL;
 }
 
-static void multiply_by_block(const RnProductPart *part, int64_t start, int64_t k, int64_t column, int64_t n,
-                              float *strip, float *panels) {
-    RnBlockProduct block = {.n = n, .k = packed_depth(part, k), .y_stride = part->y_stride, .bfloat16 = part->bfloat16};
-    take_block(part, start, k, column, panels, &block);
+static void multiply_by_block(const RnProductPart *part, Block now, Block next, float *strip, float *panels) {
+    RnBlockProduct block = {
+        .n = now.n, .k = packed_depth(part, now.k), .y_stride = part->y_stride, .bfloat16 = part->bfloat16};
+    take_block(part, now, panels, &block);
     RnFinish finish = part->finish;
-    finish.column += column;
-    block.finish = finish.epilogue && start + k == part->k ? &finish : NULL;
-    block.y.add = part->y.add || start > 0;
+    finish.column += now.column;
+    block.finish = finish.epilogue && now.start + now.k == part->k ? &finish : NULL;
+    block.streams = part->m > FEW_ROWS;
+    block.y.add = part->y.add || now.start > 0;
     for (int64_t row = 0; row < part->m; row += STRIP, finish.row += STRIP) {
         block.m = RN_MIN(STRIP, part->m - row);
-        block.y.data = part->y.data + row * part->y_stride + column;
-        block.upcoming = upcoming_strip(part, row + STRIP, start, k);
-        take_strip(part, rn_matrix_at(part->a, row, start), k, strip, &block);
+        block.y.data = part->y.data + row * part->y_stride + now.column;
+        if (block.streams)
+            look_ahead(part, now, next, row, &block);
+        take_strip(part, rn_matrix_at(part->a, row, now.start), now.k, strip, &block);
         RN_PER_ISA(multiply_block)(&block);
     }
+}
+
+/* The first block of some columns. */
+static Block block_at(const RnProductPart *part, Blocking blocking, int64_t column) {
+    int64_t n = RN_MIN(part->n - column, blocking.width);
+    if (n > RN_PANEL && !reads_b_in_place(part, n) && reads_b_in_place(part, RN_PANEL))
+        n -= n % RN_PANEL; /* only the ragged end needs packing */
+    return n > 0 ? (Block){0, RN_MIN(blocking.depth, part->k), column, n} : (Block){0};
+}
+
+static Block block_after(const RnProductPart *part, Blocking blocking, Block block) {
+    block.start += block.k;
+    block.k = RN_MIN(blocking.depth, part->k - block.start);
+    return block.k > 0 ? block : block_at(part, blocking, block.column + block.n);
 }
 
 void RN_PER_ISA(multiply_part)(const RnProductPart *part, float *scratch) {
     const Blocking blocking = choose_blocking(part);
     float *panels = scratch + STRIP * (blocking.elements + RN_LINE);
-    for (int64_t column = 0, n; column < part->n; column += n) {
-        const int64_t left = part->n - column;
-        n = RN_MIN(left, blocking.width);
-        if (part->m <= STRIP && part->b.transposed)
-            n = RN_MIN(n, RN_PANEL); /* used at once, while it is still in the level 1 cache */
-        else if (n > RN_PANEL && !reads_b_in_place(part, n) && reads_b_in_place(part, RN_PANEL))
-            n -= n % RN_PANEL; /* only the ragged end needs packing */
-        for (int64_t start = 0; start < part->k; start += blocking.depth)
-            multiply_by_block(part, start, RN_MIN(blocking.depth, part->k - start), column, n, scratch, panels);
+    for (Block now = block_at(part, blocking, 0), next; now.n > 0; now = next) {
+        next = block_after(part, blocking, now);
+        multiply_by_block(part, now, next, scratch, panels);
     }
 }

@@ -2,18 +2,50 @@
 #include "kernel/cpu/product.h"
 #include "kernel/cpu/vec_bfloat16.h"
 
+enum {
+    RUN = 4 * RN_LINE, /* floats that are prefetched at a time */
+    MOST_RUNS = 128,   /* for one tile */
+};
+
 typedef struct {
     const float *a, *b;
     float *y;
     int64_t y_stride;
     int64_t columns;
     bool add;
+    /* Prefetched one by one between the multiplications: a burst of them would stall those. */
+    const float **runs;
+    int64_t run_count, gap;
 } Tile;
-typedef void TileKernel(const RnBlockProduct *block, const Tile *tile);
+typedef void TileKernel(const RnBlockProduct *block, Tile *tile);
 typedef RnVec MultiplyAdd(RnVec a, RnVec b, RnVec c);
 
+/* Returns how many steps will be left when the next run is due. */
+RN_INLINE int64_t prefetch_run(Tile *tile, int64_t left) {
+    const float *run = tile->runs[--tile->run_count];
+    RN_UNROLL
+    for (int i = 0; i < RUN; i += RN_LINE)
+        __builtin_prefetch(run + i, 0, 2);
+    return tile->run_count > 0 ? left - tile->gap : 0;
+}
+
+RN_INLINE void add_step(int rows, int vectors, MultiplyAdd *multiply_add, const float *a, int64_t a_stride,
+                        const float *b, RnVec sums[RN_TILE_ROWS][RN_TILE_VECTORS]) {
+    RnVec b_row[RN_TILE_VECTORS];
+    RN_UNROLL
+    for (int v = 0; v < vectors; v++)
+        b_row[v] = rn_vec_load(b + v * RN_LANES);
+    RN_UNROLL
+    for (int r = 0; r < rows; r++) {
+        const RnVec factor = rn_vec_load_splat(a + r * a_stride);
+        RN_UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = multiply_add(factor, b_row[v], sums[r][v]);
+    }
+}
+
 RN_INLINE void multiply_tile(int rows, int vectors, MultiplyAdd *multiply_add, const RnBlockProduct *block,
-                             const Tile *tile) {
+                             Tile *tile) {
     RnVec sums[RN_TILE_ROWS][RN_TILE_VECTORS];
     RN_UNROLL
     for (int i = 0; i < rows * vectors; i++)
@@ -21,18 +53,11 @@ RN_INLINE void multiply_tile(int rows, int vectors, MultiplyAdd *multiply_add, c
 
     const int64_t a_stride = block->a_stride, a_step = block->a_step, b_step = block->b_step;
     const float *a = tile->a, *b = tile->b;
+    int64_t next_prefetch = tile->run_count > 0 ? block->k : 0;
     for (int64_t left = block->k; left > 0; left--, a += a_step, b += b_step) {
-        RnVec b_row[RN_TILE_VECTORS];
-        RN_UNROLL
-        for (int v = 0; v < vectors; v++)
-            b_row[v] = rn_vec_load(b + v * RN_LANES);
-        RN_UNROLL
-        for (int r = 0; r < rows; r++) {
-            const RnVec factor = rn_vec_load_splat(a + r * a_stride);
-            RN_UNROLL
-            for (int v = 0; v < vectors; v++)
-                sums[r][v] = multiply_add(factor, b_row[v], sums[r][v]);
-        }
+        if (__builtin_expect(left == next_prefetch, 0))
+            next_prefetch = prefetch_run(tile, left);
+        add_step(rows, vectors, multiply_add, a, a_stride, b, sums);
     }
 
     const RnTarget y = {tile->y, tile->add};
@@ -53,7 +78,7 @@ RN_INLINE void multiply_tile(int rows, int vectors, MultiplyAdd *multiply_add, c
 #endif
 
 #define DEFINE_FLOAT(rows, vectors) \
-    static void float_##rows##_by_##vectors(const RnBlockProduct *block, const Tile *tile) { \
+    static void float_##rows##_by_##vectors(const RnBlockProduct *block, Tile *tile) { \
         multiply_tile(rows, vectors, rn_vec_fma, block, tile); \
     }
 #define LIST_FLOAT(rows, vectors) float_##rows##_by_##vectors,
@@ -61,7 +86,7 @@ FOR_EACH_SHAPE(DEFINE_FLOAT)
 
 #ifdef RN_BFLOAT16
 #define DEFINE_PAIRS(rows, vectors) \
-    RN_BFLOAT16 static void pairs_##rows##_by_##vectors(const RnBlockProduct *block, const Tile *tile) { \
+    RN_BFLOAT16 static void pairs_##rows##_by_##vectors(const RnBlockProduct *block, Tile *tile) { \
         multiply_tile(rows, vectors, rn_pairs_dot, block, tile); \
     }
 #define LIST_PAIRS(rows, vectors) pairs_##rows##_by_##vectors,
@@ -76,28 +101,29 @@ static TileKernel *const kernels[2][RN_TILE_VECTORS * RN_TILE_ROWS] = {
 };
 // clang-format on
 
-static void run_tile(const RnBlockProduct *block, const Tile *tile, int64_t rows) {
+static void run_tile(const RnBlockProduct *block, Tile *tile, int64_t rows) {
+    tile->gap = 8 * tile->run_count <= block->k ? 8 : 4 * tile->run_count <= block->k ? 4 : 2;
     kernels[block->bfloat16][(tile->columns - 1) / RN_LANES * RN_TILE_ROWS + rows - 1](block, tile);
 }
 
-RN_INLINE void prefetch_tile(const float *matrix, int64_t start, int64_t stride, int64_t rows) {
-    if (!matrix)
+/* The tile's part of a matrix of the result's shape. Where tiles are narrower than a run, one does it for several. */
+static void prefetch_rows(Tile *tile, const float *matrix, int64_t start, int64_t stride, int64_t column,
+                          int64_t rows) {
+    if (!matrix || column % RUN != 0)
         return;
     for (int64_t r = 0; r < rows; r++)
-        for (int c = 0; c < RN_PANEL; c += RN_LINE)
-            __builtin_prefetch(matrix + start + r * stride + c, 0, 2);
+        tile->runs[tile->run_count + r] = matrix + start + r * stride;
+    tile->run_count += rows;
 }
 
-/* What the epilogue reads and writes arrives while the sums are made. */
 static void run_tile_and_finish(const RnBlockProduct *block, Tile tile, int64_t row, int64_t column, int64_t rows) {
     RnFinish finish = *block->finish;
     finish.row += row;
     finish.column += column;
-    const int64_t start = finish.row * finish.stride + finish.column;
-    prefetch_tile(finish.y.data, start, finish.stride, rows);
-    prefetch_tile(finish.epilogue->factor, start, finish.stride, rows);
-    prefetch_tile(finish.epilogue->residual, start, finish.stride, rows);
-    prefetch_tile(finish.epilogue->slope, start, finish.stride, rows);
+    const float *const matrices[] = {finish.y.data, finish.epilogue->factor, finish.epilogue->residual,
+                                     finish.epilogue->slope};
+    for (size_t i = 0; block->streams && i < RN_COUNT(matrices); i++)
+        prefetch_rows(&tile, matrices[i], finish.row * finish.stride + finish.column, finish.stride, column, rows);
 
     _Alignas(64) float sums[RN_TILE_ROWS * RN_PANEL];
     for (int64_t r = 0; tile.add && r < rows; r++)
@@ -114,21 +140,21 @@ static void run_tile_and_finish(const RnBlockProduct *block, Tile tile, int64_t 
 
 typedef struct {
     RnUpcoming left;
-    int64_t column, lines_per_tile;
+    int64_t column, runs_per_tile;
 } Prefetcher;
 
-static Prefetcher start_prefetching(const RnBlockProduct *block) {
-    if (block->upcoming.rows == 0)
+static Prefetcher start_prefetching(const RnBlockProduct *block, RnUpcoming upcoming) {
+    if (upcoming.rows == 0)
         return (Prefetcher){0};
     const int64_t tiles = rn_divide_up(block->m, RN_TILE_ROWS) * rn_divide_up(block->n, RN_PANEL);
-    const int64_t lines = block->upcoming.rows * rn_divide_up(block->upcoming.columns, RN_LINE);
-    return (Prefetcher){block->upcoming, 0, rn_divide_up(lines, RN_MAX(tiles, 1))};
+    const int64_t runs = rn_divide_up(upcoming.rows * rn_divide_up(upcoming.columns, RUN), RN_MAX(tiles, 1));
+    return (Prefetcher){upcoming, 0, RN_MIN(runs, (MOST_RUNS - 4 * RN_TILE_ROWS) / 2)};
 }
 
-static void prefetch_some(Prefetcher *p) {
-    for (int64_t i = 0; i < p->lines_per_tile && p->left.rows > 0; i++) {
-        __builtin_prefetch(p->left.data + p->column, 0, 2);
-        p->column += RN_LINE;
+static void prefetch_some(Tile *tile, Prefetcher *p) {
+    for (int64_t i = 0; i < p->runs_per_tile && p->left.rows > 0; i++) {
+        tile->runs[tile->run_count++] = p->left.data + p->column;
+        p->column += RUN;
         if (p->column >= p->left.columns) {
             p->column = 0;
             p->left.data += p->left.stride;
@@ -143,21 +169,26 @@ static int64_t tile_height(int64_t left) {
 }
 
 void RN_PER_ISA(multiply_block)(const RnBlockProduct *block) {
-    Prefetcher prefetcher = start_prefetching(block);
+    Prefetcher first = start_prefetching(block, block->upcoming[0]),
+               second = start_prefetching(block, block->upcoming[1]);
+    const float *runs[MOST_RUNS];
     for (int64_t row = 0, rows; row < block->m; row += rows) {
         rows = tile_height(block->m - row);
-        Tile tile = {block->a + row * block->a_stride, block->b, .y_stride = block->y_stride, .add = block->y.add};
+        Tile tile = {block->a + row * block->a_stride, block->b, .y_stride = block->y_stride, .add = block->y.add,
+                     .runs = runs};
         for (int64_t column = 0; column < block->n; column += RN_PANEL, tile.b += block->b_panel_stride) {
             tile.columns = RN_MIN(RN_PANEL, block->n - column);
-            prefetch_some(&prefetcher);
+            tile.run_count = 0;
+            if (block->streams && !block->finish)
+                prefetch_rows(&tile, block->y.data, row * block->y_stride + column, block->y_stride, column, rows);
+            prefetch_some(&tile, &first);
+            prefetch_some(&tile, &second);
             if (block->finish) {
                 run_tile_and_finish(block, tile, row, column, rows);
-                continue;
+            } else {
+                tile.y = block->y.data + row * block->y_stride + column;
+                run_tile(block, &tile, rows);
             }
-            tile.y = block->y.data + row * block->y_stride + column;
-            if (block->upcoming.data)
-                prefetch_tile(tile.y, 0, tile.y_stride, rows);
-            run_tile(block, &tile, rows);
         }
     }
 }
