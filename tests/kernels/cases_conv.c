@@ -75,6 +75,11 @@ RN_KERNEL_CASE(conv_of_long_sequences_and_many_channels, 16) {
     run_all_three(t, w, 1, RN_CASE_PICK(t, 1, 9, 16, 35), RN_CASE_PICK(t, 2, 32, 70));
 }
 
+RN_KERNEL_CASE(conv_with_very_few_outputs, 8) {
+    const RnWindow w = draw_window(t, t->round % 2, 3, t->small ? 5 : 30);
+    run_all_three(t, w, 1, rn_case_int(t, 64, 70), 1 + t->round / 2);
+}
+
 RN_KERNEL_CASE(conv_with_a_filter_larger_than_the_cache, 2) {
     RnWindow w = {.axis = {{.taps = 3, .stride = 1, .dilation = 1, .pad = 1}, unused_axis, unused_axis}};
     w.in = w.out = rn_case_layout(t, 1, 4, 7);

@@ -22,8 +22,8 @@ typedef struct {
     float *data; /* [count, patch_stride] */
 } RnPatches;
 
-/* From x, with zeros for padding and to the end of the last vector. */
-void RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patches);
+/* From x, with zeros for padding and to the end of the last vector. Returns what the next patches will read. */
+RnUpcoming RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patches);
 /* Adds to those rows of dx that lie in the span. */
 void RN_PER_ISA(scatter_patches)(const RnConvShape *shape, RnPatches patches, RnSpan rows);
 

@@ -4,6 +4,7 @@
 enum {
     BATCH_FLOATS = 6 * 1024, /* patches that stay in the level 1 cache */
     LONG_BATCH = 96,         /* patches: enough to make up for fetching a large filter, or for adding to sums */
+    NARROW_BATCH = 8,
     MOST_PARTIALS = 4 << 20, /* floats */
 };
 
@@ -112,6 +113,7 @@ static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct blo
         else
             block.y.data = y + column;
         RN_PER_ISA(multiply_block)(&block);
+        block.upcoming[0].rows = 0;
     }
 }
 
@@ -121,12 +123,64 @@ static void convolve(const void *context, RnSpan positions) {
     for (int64_t first = positions.begin; first < positions.end; first += job->batch) {
         for (int64_t group = 0; group < call->groups; group++) {
             const RnPatches patches = patches_of(job, positions.piece, first, positions.end, group);
-            RN_PER_ISA(gather_patches)(&job->shape, patches);
+            const RnUpcoming inputs = RN_PER_ISA(gather_patches)(&job->shape, patches);
             RnFinish finish = {&call->epilogue, call->y, call->out_channels, call->out_channels, first, 0};
-            const RnBlockProduct block = {.m = patches.count, .a = patches.data, .a_stride = job->shape.patch_stride};
+            const RnBlockProduct block = {
+                .m = patches.count, .a = patches.data, .a_stride = job->shape.patch_stride, .upcoming = {inputs}};
             multiply_by_filter(job, group, block, &finish);
         }
     }
+}
+
+/* With very few outputs a tile would be mostly empty, so vectors run along the patch instead. */
+static bool is_narrow(const RnConvShape *s) {
+    return s->outs <= RN_LANES / 4 && s->patch >= 4 * RN_LANES && s->call->groups == 1;
+}
+
+/* The filter as [outs, patch_stride]. */
+static void arrange_narrow_filter(const Job *job) {
+    const RnConvShape *s = &job->shape;
+    memset(job->filter, 0, (size_t)(s->outs * s->patch_stride) * sizeof(float));
+    for (int64_t out = 0; out < s->outs; out++)
+        for (int64_t in = 0; in < s->ins; in++)
+            for (int64_t tap = 0; tap < s->taps; tap++)
+                job->filter[out * s->patch_stride + tap * s->ins + in] =
+                    s->call->filter[out * s->patch + in * s->taps + tap];
+}
+
+static void convolve_narrow(const void *context, RnSpan positions) {
+    const Job *job = context;
+    const RnConvShape *s = &job->shape;
+    for (int64_t first = positions.begin; first < positions.end; first += NARROW_BATCH) {
+        const RnPatches patches = patches_of(job, positions.piece, first, positions.end, 0);
+        RN_PER_ISA(gather_patches)(s, patches);
+        float sums[NARROW_BATCH][RN_LANES];
+        for (int64_t out = 0; out < s->outs; out++) {
+            RnVec parts[NARROW_BATCH] = {0};
+            for (int64_t p = 0; p < s->patch; p += RN_LANES) {
+                const RnVec weights = rn_vec_load(job->filter + out * s->patch_stride + p);
+                RN_UNROLL
+                for (int i = 0; i < NARROW_BATCH; i++) {
+                    const float *patch = patches.data + RN_MIN(i, patches.count - 1) * s->patch_stride;
+                    parts[i] = rn_vec_fma(weights, rn_vec_load(patch + p), parts[i]);
+                }
+            }
+            RN_UNROLL
+            for (int i = 0; i < NARROW_BATCH; i++)
+                sums[i][out] = rn_vec_sum(parts[i]);
+        }
+        const RnFinish finish = {&s->call->epilogue, s->call->y, s->outs, s->outs, first, 0};
+        RN_PER_ISA(finish_block)(&finish, sums[0], RN_LANES, patches.count, s->outs);
+    }
+}
+
+static void run_narrow(RnDevice *device, Job *job) {
+    const RnConvShape *s = &job->shape;
+    job->batch = NARROW_BATCH;
+    if (!take_workspace(device, job, s->outs * s->patch_stride))
+        return;
+    arrange_narrow_filter(job);
+    rn_parallel_for(device, out_positions(s), s->patch * s->outs, convolve_narrow, job);
 }
 
 void RN_PER_ISA(conv)(RnDevice *device, const RnConv *call) {
@@ -136,10 +190,18 @@ void RN_PER_ISA(conv)(RnDevice *device, const RnConv *call) {
         return;
     if (RN_PER_ISA(is_depthwise)(s)) {
         RN_PER_ISA(depthwise)(device, s);
+    } else if (is_narrow(s)) {
+        run_narrow(device, &job);
     } else if (prepare(device, &job, s->patch, s->outs)) {
         rn_parallel_for(device, call->in_channels, 4 * s->taps * s->outs, pack_forward_filter, &job);
         rn_parallel_for(device, out_positions(s), cost_of_position(s), convolve, &job);
     }
+}
+
+static RnUpcoming upcoming_dy(const Job *job, int64_t first) {
+    const int64_t count = RN_MIN(job->batch, out_positions(&job->shape) - first),
+                  channels = job->shape.call->out_channels;
+    return (RnUpcoming){job->shape.call->dy + first * channels, count > 0, count * channels, 0};
 }
 
 /* Clears dx's rows from *cleared up to `end`, unless it is added to. */
@@ -173,6 +235,7 @@ static void spread_to_rows(const Job *job, int64_t sequence, RnSpan rows) {
                 .a_stride = call->out_channels,
                 .y = {patches.data, false},
                 .y_stride = s->patch_stride,
+                .upcoming = {upcoming_dy(job, first + patches.count)},
             };
             multiply_by_filter(job, group, block, NULL);
             RN_PER_ISA(scatter_patches)(s, patches, rows);
@@ -232,7 +295,7 @@ static void correlate_piece(const Job *job, int piece) {
         for (int64_t channel = channels.begin, end; channel < channels.end; channel = end) {
             const RnPatches patches = patches_of(job, piece, first, positions.end, channel / s->outs);
             end = RN_MIN(channels.end, (patches.group + 1) * s->outs);
-            RN_PER_ISA(gather_patches)(s, patches);
+            const RnUpcoming inputs = RN_PER_ISA(gather_patches)(s, patches);
             const RnBlockProduct block = {
                 .m = end - channel,
                 .n = s->patch,
@@ -245,6 +308,7 @@ static void correlate_piece(const Job *job, int piece) {
                 .b_panel_stride = RN_PANEL,
                 .y = {sums + channel * s->patch_stride, add},
                 .y_stride = s->patch_stride,
+                .upcoming = {inputs, upcoming_dy(job, first + patches.count)},
             };
             if (call->dbias)
                 add_up_rows((RnTarget){bias_sums + channel, add}, block.a, block.a_step, block.k, block.m);

@@ -105,18 +105,20 @@ static void filter_strip(const Job *job, const Strip *strip) {
     const int64_t step = job->backward ? 1 : time.stride, frames = rn_round_up(strip->frames, BLOCK);
     RnVec column[LONGEST_COLUMN], sums[RUN];
     memset(sums, 0, (size_t)frames * sizeof *sums);
+    RnTarget y = job->backward ? call->dx : call->y;
+    const int64_t offset = strip->place * call->groups;
+    const int64_t stride = (job->backward ? job->shape->in_places : job->shape->out_places) * call->groups;
+    y.data += offset;
+    for (int64_t i = 0; i < strip->frames; i++)
+        __builtin_prefetch(y.data + (strip->row + i) * stride + strip->channel, 1, 2);
     for (int64_t tap = 0; tap < job->cross_taps; tap++)
         if (load_column(job, strip, tap, column, (frames - 1) * step + (time.taps - 1) * time.dilation + 1))
             correlate(sums, frames, step, job->filter + filter_index(job, strip->channel, tap), time.taps,
                       time.dilation, column);
 
     /* To the epilogue, this place's channels are the only columns of rows that lie far apart. */
-    const int64_t offset = strip->place * call->groups;
     RnEpilogue epilogue = job->backward ? (RnEpilogue){0} : call->epilogue;
-    RnTarget y = job->backward ? call->dx : call->y;
-    y.data += offset;
     epilogue.slope = epilogue.slope ? epilogue.slope + offset : NULL;
-    const int64_t stride = (job->backward ? job->shape->in_places : job->shape->out_places) * call->groups;
     const RnFinish finish = {&epilogue, y, stride, call->groups, strip->row, strip->channel};
     const int64_t lanes = RN_MIN(RN_LANES, call->groups - strip->channel);
     RN_PER_ISA(finish_block)(&finish, (const float *)sums, RN_LANES, strip->frames, lanes);

@@ -1,14 +1,30 @@
 /* Moves patches between a convolution's input and the rows of a matrix. */
 #include "kernel/cpu/conv.h"
 
-/* The taps of one axis that are not padding, and what the first of all taps would read. */
+/* The taps of one axis that are not padding. */
 typedef struct {
-    int64_t begin, end, origin;
+    int64_t begin, end;
 } Taps;
 
-/* Only indices from `low` up to `high` count. */
+/* Output positions that follow each other along the innermost axis, and the taps of that axis. */
+typedef struct {
+    RnWindowAxis axis;
+    int64_t count;
+    int64_t origin;    /* the index along the axis that the first tap of the first position reads */
+    int64_t low, high; /* indices outside these are padding */
+    int64_t start;     /* where index 0 lies in the input */
+    float *patches;
+} Line;
+
+/* The few sizes that the inner loops need, where the compiler knows that the stores leave them alone. */
+typedef struct {
+    const float *x;
+    float *dx;
+    int64_t channels, ins, patch_stride;
+} Sizes;
+
 RN_INLINE Taps taps_inside(const RnWindowAxis *axis, int64_t origin, int64_t low, int64_t high) {
-    Taps taps = {0, axis->taps, origin};
+    Taps taps = {0, axis->taps};
     if (origin < low)
         taps.begin = RN_MIN(axis->taps, rn_divide_up(low - origin, axis->dilation));
     if (origin + (axis->taps - 1) * axis->dilation >= high)
@@ -16,90 +32,108 @@ RN_INLINE Taps taps_inside(const RnWindowAxis *axis, int64_t origin, int64_t low
     return taps;
 }
 
-RN_INLINE Taps taps_of_place(const RnWindowAxis *axis, int64_t place) {
-    return taps_inside(axis, place * axis->stride - axis->pad, 0, axis->in_size);
-}
-
-RN_INLINE bool are_all(Taps taps, const RnWindowAxis *axis) {
-    return taps.begin == 0 && taps.end == axis->taps;
-}
-
-RN_INLINE void move_run(bool scatter, const RnConv *call, int64_t at, float *patch, int64_t count) {
-    const float *from = scatter ? patch : call->x + at;
-    const RnTarget to = {scatter ? call->dx.data + at : patch, scatter};
+RN_INLINE void move_run(bool scatter, Sizes s, int64_t at, float *patch, int64_t count) {
+    const float *from = scatter ? patch : s.x + at;
+    const RnTarget to = {scatter ? s.dx + at : patch, scatter};
     int64_t i = 0;
     for (; i + RN_LANES <= count; i += RN_LANES)
         rn_vec_put(to, i, rn_vec_load(from + i), RN_LANES);
     if (i < count)
-        rn_vec_put(to, i, rn_vec_load_part(from + i, count - i), count - i);
+        rn_vec_put(to, i, rn_vec_load_few(from + i, (int)(count - i)), count - i);
 }
 
-/* Moves the taps along one axis. Their channels lie `step` apart in the input from `at` on, and `ins` in the patch. */
-RN_INLINE void move_line(bool scatter, const RnConv *call, Taps taps, int64_t at, int64_t step, float *patch,
-                         int64_t ins) {
-    if (step == ins && taps.begin < taps.end) {
-        move_run(scatter, call, at + taps.begin * ins, patch + taps.begin * ins, (taps.end - taps.begin) * ins);
-        return;
-    }
-    for (int64_t tap = taps.begin; tap < taps.end; tap++)
-        move_run(scatter, call, at + tap * step, patch + tap * ins, ins);
+RN_INLINE void clear_run(float *patch, int64_t count) {
+    for (int64_t i = 0; i < count; i += RN_LANES)
+        rn_vec_store_part(patch + i, rn_vec_zero(), count - i);
 }
 
-RN_INLINE void move_patch(bool scatter, const RnConvShape *s, const RnConv *call, int64_t channel, const Taps taps[3],
-                          float *patch) {
-    const RnWindowAxis *axis = s->axis;
-    const int64_t channels = call->in_channels;
-    if (!scatter) {
-        const bool whole = are_all(taps[0], &axis[0]) && are_all(taps[1], &axis[1]) && are_all(taps[2], &axis[2]);
-        for (int64_t i = whole ? s->patch / RN_LANES * RN_LANES : 0; i < s->patch; i += RN_LANES)
-            rn_vec_store(patch + i, rn_vec_zero());
+RN_INLINE void move_line(bool scatter, Sizes s, Line line) {
+    const RnWindowAxis axis = line.axis;
+    const int64_t step = axis.dilation * s.channels, reach = (axis.taps - 1) * axis.dilation;
+    float *patch = line.patches;
+    for (int64_t i = 0, origin = line.origin; i < line.count; i++, origin += axis.stride, patch += s.patch_stride) {
+        const int64_t at = line.start + origin * s.channels;
+        if (step == s.ins && origin >= line.low && origin + reach < line.high) {
+            move_run(scatter, s, at, patch, axis.taps * s.ins);
+            continue;
+        }
+        const Taps taps = taps_inside(&axis, origin, line.low, line.high);
+        if (!scatter && taps.end - taps.begin < axis.taps)
+            clear_run(patch, axis.taps * s.ins);
+        for (int64_t tap = taps.begin; tap < taps.end; tap++)
+            move_run(scatter, s, at + tap * step, patch + tap * s.ins, s.ins);
     }
-    if (s->in_places == 1 && s->taps == axis[0].taps) {
-        if (taps[1].begin < taps[1].end && taps[2].begin < taps[2].end)
-            move_line(scatter, call, taps[0], taps[0].origin * channels + channel, axis[0].dilation * channels, patch,
-                      s->ins);
-        return;
-    }
-    for (int64_t i = taps[0].begin; i < taps[0].end; i++) {
-        const int64_t row = taps[0].origin + i * axis[0].dilation;
-        for (int64_t j = taps[1].begin; j < taps[1].end; j++) {
-            const int64_t line = row * axis[1].in_size + taps[1].origin + j * axis[1].dilation;
-            move_line(scatter, call, taps[2], (line * axis[2].in_size + taps[2].origin) * channels + channel,
-                      axis[2].dilation * channels, patch + (i * axis[1].taps + j) * axis[2].taps * s->ins, s->ins);
+}
+
+static void gather_line(const Sizes *sizes, const Line *line) {
+    move_line(false, *sizes, *line);
+}
+
+static void scatter_line(const Sizes *sizes, const Line *line) {
+    move_line(true, *sizes, *line);
+}
+
+/* `time` describes one position along time; this moves `count` positions along axis 2 from `place` on. */
+static void move_places(const RnConvShape *shape, const Sizes *s, const Line *time, int64_t place, int64_t count) {
+    const RnWindowAxis *axis = shape->axis;
+    const int64_t outer = place / axis[2].out_size * axis[1].stride - axis[1].pad;
+    Line line = {axis[2], count, place % axis[2].out_size * axis[2].stride - axis[2].pad, .patches = time->patches};
+    for (int64_t i = 0; i < axis[0].taps; i++) {
+        for (int64_t j = 0; j < axis[1].taps; j++, line.patches += axis[2].taps * s->ins) {
+            const int64_t row = time->origin + i * axis[0].dilation, index = outer + j * axis[1].dilation;
+            const bool inside = row >= time->low && row < time->high && index >= 0 && index < axis[1].in_size;
+            line.high = inside ? axis[2].in_size : 0;
+            line.start = time->start + (row * axis[1].in_size + index) * axis[2].in_size * s->channels;
+            (s->dx ? scatter_line : gather_line)(s, &line);
         }
     }
 }
 
-RN_INLINE void move_patches(bool scatter, const RnConvShape *shape, RnPatches patches, RnSpan rows) {
-    /* Copies, which the compiler knows that the stores leave alone. */
-    const RnConvShape s = *shape;
-    const RnConv call = *shape->call;
-    const int32_t *in = call.window.in->offsets, *out = call.window.out->offsets;
-    int64_t row = patches.first / s.out_places, sequence = rn_sequence_of_row(call.window.out, row);
-    int64_t outer = patches.first % s.out_places / s.axis[2].out_size, inner = patches.first % s.axis[2].out_size;
-    for (int64_t done = 0; done < patches.count; inner = 0) {
+static bool is_unused(const RnWindowAxis *axis) {
+    return axis->in_size == 1 && axis->out_size == 1 && axis->taps == 1 && axis->pad == 0;
+}
+
+/* Returns the row after the last that the patches reach. */
+static int64_t move_patches(const RnConvShape *shape, const Sizes *s, RnPatches patches, RnSpan rows) {
+    const RnWindow *window = &shape->call->window;
+    const int32_t *in = window->in->offsets, *out = window->out->offsets;
+    const RnWindowAxis *axis = shape->axis;
+    const bool only_time = is_unused(&axis[1]) && is_unused(&axis[2]);
+    Line time = {axis[0], .start = patches.group * s->ins, .patches = patches.data};
+    int64_t sequence = rn_sequence_of_row(window->out, patches.first / shape->out_places);
+    for (int64_t position = patches.first, left = patches.count, count; left > 0; position += count, left -= count) {
+        const int64_t row = position / shape->out_places, place = position % shape->out_places;
         while (out[sequence + 1] <= row)
             sequence++;
-        const int64_t origin = in[sequence] + (row - out[sequence]) * s.axis[0].stride - s.axis[0].pad;
-        Taps taps[3] = {
-            taps_inside(&s.axis[0], origin, RN_MAX(rows.begin, in[sequence]), RN_MIN(rows.end, in[sequence + 1])),
-            taps_of_place(&s.axis[1], outer),
-        };
-        for (; inner < s.axis[2].out_size && done < patches.count; inner++, done++) {
-            taps[2] = taps_of_place(&s.axis[2], inner);
-            move_patch(scatter, &s, &call, patches.group * s.ins, taps, patches.data + done * s.patch_stride);
-        }
-        if (++outer == s.axis[1].out_size) {
-            outer = 0;
-            row++;
-        }
+        time.origin = in[sequence] + (row - out[sequence]) * axis[0].stride - axis[0].pad;
+        time.low = RN_MAX(rows.begin, in[sequence]);
+        time.high = RN_MIN(rows.end, in[sequence + 1]);
+        count = RN_MIN(left, only_time ? out[sequence + 1] - row : axis[2].out_size - place % axis[2].out_size);
+        time.count = only_time ? count : 1;
+        if (only_time)
+            (s->dx ? scatter_line : gather_line)(s, &time);
+        else
+            move_places(shape, s, &time, place, count);
+        time.patches += count * s->patch_stride;
     }
+    return time.origin + (time.count - 1) * axis[0].stride + (axis[0].taps - 1) * axis[0].dilation + 1;
 }
 
-void RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patches) {
-    move_patches(false, shape, patches, (RnSpan){.end = shape->call->window.in->rows});
+RnUpcoming RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patches) {
+    const RnConv *call = shape->call;
+    for (int64_t i = 0; shape->patch % RN_LANES != 0 && i < patches.count; i++)
+        rn_vec_store(patches.data + i * shape->patch_stride + shape->patch / RN_LANES * RN_LANES, rn_vec_zero());
+    const Sizes sizes = {call->x, NULL, call->in_channels, shape->ins, shape->patch_stride};
+    const int64_t rows = call->window.in->rows, next = move_patches(shape, &sizes, patches, (RnSpan){.end = rows});
+    if (next < 0 || next >= rows)
+        return (RnUpcoming){0};
+    const int64_t width = shape->in_places * call->in_channels;
+    const int64_t frames = rn_divide_up(patches.count, shape->out_places) * shape->axis[0].stride;
+    return (RnUpcoming){call->x + next * width, 1, RN_MIN(frames, rows - next) * width, 0};
 }
 
 void RN_PER_ISA(scatter_patches)(const RnConvShape *shape, RnPatches patches, RnSpan rows) {
-    move_patches(true, shape, patches, rows);
+    const RnConv *call = shape->call;
+    const Sizes sizes = {NULL, call->dx.data, call->in_channels, shape->ins, shape->patch_stride};
+    move_patches(shape, &sizes, patches, rows);
 }
