@@ -7,9 +7,11 @@
 #include "base/pickle_objects.h"
 #include "base/utf8.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
+#define HUGE_INTEGER "integer of more than 64 bits"
 enum { MAX_NAME = 1000, FREE_BUDGET = 1 << 22, BUDGET_PER_BYTE = 64 };
 
 typedef struct {
@@ -196,7 +198,7 @@ static bool call(Machine *m, const RnValue *callable, const RnValue *arguments) 
 
 static RnValue *long_integer(Machine *m) {
     if (m->number > sizeof(int64_t))
-        return rn_pickle_object(m->arena, "integer of more than 64 bits", NULL);
+        return rn_pickle_object(m->arena, HUGE_INTEGER, NULL);
     int64_t number = m->number && m->text[m->number - 1] & 0x80 ? -1 : 0;
     memcpy(&number, m->text, m->number);
     return rn_value_int(m->arena, number);
@@ -214,8 +216,14 @@ static const RnValue *text_number(Machine *m, RnPickleCode code) {
         return rn_value_bool(m->arena, text[1] == '1');
     if (code == RN_PICKLE_FLOAT)
         return rn_value_float(m->arena, strtod(text, NULL));
-    const RnValue *number = rn_json_parse(m->arena, text, strcspn(text, "L"), NULL, m->err);
-    return number && (number->kind == RN_VALUE_INT || rn_fail(m->err, "an integer is damaged")) ? number : NULL;
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    if (end == text || (*end && *end != 'L')) {
+        rn_fail(m->err, "an integer is damaged");
+        return NULL;
+    }
+    return errno ? rn_pickle_object(m->arena, HUGE_INTEGER, NULL) : rn_value_int(m->arena, number);
 }
 
 /* Python 2's repr of bytes, or Latin-1 with \u escapes: both are made a literal. */

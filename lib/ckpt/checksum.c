@@ -34,8 +34,8 @@ static void absorb_stripes(uint64_t lanes[4], const uint8_t *bytes, size_t count
     lanes[0] = a, lanes[1] = b, lanes[2] = c, lanes[3] = d;
 }
 
-RnXxh64 rn_xxh64_start(uint64_t seed) {
-    return (RnXxh64){.seed = seed, .lanes = {seed + P1 + P2, seed + P2, seed, seed - P1}};
+RnXxh64 rn_xxh64_start(void) {
+    return (RnXxh64){.lanes = {P1 + P2, P2, 0, -P1}};
 }
 
 void rn_xxh64_add(RnXxh64 *state, const void *bytes, size_t size) {
@@ -51,7 +51,7 @@ void rn_xxh64_add(RnXxh64 *state, const void *bytes, size_t size) {
 
 uint64_t rn_xxh64_result(const RnXxh64 *state) {
     const uint64_t *lanes = state->lanes;
-    uint64_t hash = state->seed + P5;
+    uint64_t hash = P5;
     if (state->size >= STRIPE) {
         hash = rotate(lanes[0], 1) + rotate(lanes[1], 7) + rotate(lanes[2], 12) + rotate(lanes[3], 18);
         for (int i = 0; i < 4; i++)
@@ -75,7 +75,7 @@ static void add_field(RnXxh64 *state, const char *text) {
 }
 
 RnXxh64 rn_checksum_start_tensor(const RnNamedArray *tensor) {
-    RnXxh64 state = rn_xxh64_start(0);
+    RnXxh64 state = rn_xxh64_start();
     add_field(&state, tensor->name);
     add_field(&state, rn_dtype_safetensors_name(tensor->array.dtype));
     add_field(&state, rn_shape_text(tensor->array.shape, tensor->array.ndim).text);
@@ -86,7 +86,7 @@ uint64_t rn_checksum_of_texts(const RnRecord *record) {
     uint64_t sum = 0;
     for (size_t i = 0; i < record->texts.count; i++) {
         const RnNamedText *text = &record->texts.items[i];
-        RnXxh64 state = rn_xxh64_start(0);
+        RnXxh64 state = rn_xxh64_start();
         add_field(&state, text->name);
         rn_xxh64_add(&state, text->text, text->size);
         sum += strcmp(text->name, RN_CHECKSUM_KEY) ? rn_xxh64_result(&state) : 0;

@@ -6,11 +6,11 @@
 #define RN_CHECKSUM_KEY "rn.checksum"
 
 typedef struct {
-    uint64_t seed, size, lanes[4];
+    uint64_t size, lanes[4];
     uint8_t rest[32];
 } RnXxh64;
 
-RnXxh64 rn_xxh64_start(uint64_t seed);
+RnXxh64 rn_xxh64_start(void); /* with the seed 0 */
 void rn_xxh64_add(RnXxh64 *state, const void *bytes, size_t size);
 uint64_t rn_xxh64_result(const RnXxh64 *state);
 

@@ -40,7 +40,7 @@ typedef struct {
 static bool widen_piece(void *context, const void *bytes, size_t size, RnError *err) {
     (void)err;
     Widener *widener = context;
-    double block[1024];
+    double block[RN_NUMBER_BLOCK];
     size_t width = rn_dtype_size(widener->dtype);
     for (size_t at = 0; at < size; at += RN_COUNT(block) * width) {
         size_t count = RN_MIN(RN_COUNT(block), (size - at) / width);

@@ -33,6 +33,7 @@ RN_MUST_USE bool rn_ckpt_source_verify(const RnCkptSource *source, RnError *err)
 RN_MUST_USE bool rn_ckpt_source_save(const RnCkptSource *source, const char *path, uint64_t shard_size, RnError *err);
 
 /* Calls `visit` with the numbers of a tensor as doubles, a block at a time. `first` counts those before the block. */
+enum { RN_NUMBER_BLOCK = 1024 };
 typedef void RnNumberVisitor(void *context, const double *numbers, size_t count, size_t first);
 RN_MUST_USE bool rn_ckpt_source_numbers(const RnCkptSource *source, size_t tensor, RnNumberVisitor *visit,
                                         void *context, RnError *err);

@@ -1,0 +1,139 @@
+#include "base/cli.h"
+#include "base/size.h"
+#include "ckpt/inspect.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    RnCkptRecipe recipe;
+    RnCkptRanking ranking;
+    RnTolerance tolerance;
+    const char *output, *shard_size, *metadata;
+    int64_t best;
+    bool compare;
+    RnBuffer report;
+} Job;
+
+static bool misuse(const char *message, RnError *err) {
+    return rn_fail_as(err, RN_ERROR_USAGE, "%s", message);
+}
+
+static bool check_call(const Job *job, RnStrings inputs, RnError *err) {
+    if ((job->output != NULL) + job->compare + (job->metadata != NULL) > 1)
+        return misuse("only one of -o, --compare and --metadata may be given", err);
+    if (job->compare && (inputs.count != 2 || job->recipe.average || job->best))
+        return misuse("--compare takes exactly two files, and does not average", err);
+    if (!job->compare && (job->tolerance.absolute || job->tolerance.relative))
+        return misuse("--atol and --rtol need --compare", err);
+    if (!job->best && (job->ranking.score || job->ranking.scores_path))
+        return misuse("--score and --scores need --best", err);
+    if (job->shard_size && !job->output)
+        return misuse("--shard-size needs -o", err);
+    if (job->output && !strcmp(job->output, "-") && isatty(STDOUT_FILENO))
+        return misuse("a checkpoint is not for a terminal; leave out -o to list it", err);
+    return true;
+}
+
+static bool add_metadata(const RnRecord *layout, const char *key, RnBuffer *report, RnError *err) {
+    const RnNamedText *text = rn_record_text(layout, key);
+    if (text) {
+        rn_buffer_add(report, text->text, text->size);
+        rn_buffer_add_char(report, '\n');
+        return true;
+    }
+    RnNearest nearest = {.wanted = key};
+    for (size_t i = 0; i < layout->texts.count; i++)
+        rn_nearest_offer(&nearest, layout->texts.items[i].name);
+    return rn_fail_unknown(err, "metadata", &nearest);
+}
+
+static bool process(Job *job, RnStrings inputs, RnError *err) {
+    uint64_t shard_size = 0;
+    if (job->shard_size && !rn_size_parse(job->shard_size, &shard_size, err))
+        return misuse(err->message, err);
+    RnCkptBlend *blend = rn_ckpt_blend_open(&job->recipe, inputs, err);
+    if (!blend)
+        return false;
+    RnCkptSource source = rn_ckpt_blend_source(blend);
+    bool ok = job->output     ? rn_ckpt_source_save(&source, job->output, shard_size, err)
+              : job->metadata ? add_metadata(source.layout, job->metadata, &job->report, err)
+                              : rn_ckpt_list(&source, &job->report, err);
+    rn_ckpt_blend_free(blend);
+    return ok;
+}
+
+static bool run(Job *job, RnArena *arena, RnStrings inputs, RnError *err) {
+    if (!check_call(job, inputs, err))
+        return false;
+    if (job->compare)
+        return rn_ckpt_compare(&job->recipe, inputs.items, job->tolerance, &job->report, err);
+    job->recipe.average |= job->best > 0;
+    job->ranking.count = (size_t)job->best;
+    if (job->recipe.average)
+        rn_ckpt_drop_optimizers(arena, &inputs);
+    if (job->best && !rn_ckpt_choose_best(arena, &job->ranking, &inputs, err))
+        return false;
+    if (job->output || job->recipe.average)
+        return process(job, inputs, err);
+    for (size_t i = 0; i < inputs.count; i++) {
+        if (inputs.count > 1) {
+            rn_buffer_add_text(&job->report, i ? "\n# " : "# ");
+            rn_ckpt_report_name(&job->report, inputs.items[i], 0);
+            rn_buffer_add_char(&job->report, '\n');
+        }
+        if (!process(job, (RnStrings){&inputs.items[i], 1}, err))
+            return false;
+    }
+    return true;
+}
+
+int main(int argc, char **argv) {
+    Job job = {0};
+    const RnCliOption options[] = {
+        {"-o, --output=FILE", "write FILE: .safetensors, .safetensors.index.json, .pt, .opt.pt or .npz",
+         .string = &job.output},
+        {"--checkpoint-key=KEY", "of a PyTorch file, take the entry KEY (default: model, if present)",
+         .string = &job.recipe.key},
+        {"--select=GLOB", "keep only the tensors that a GLOB matches", .strings = &job.recipe.select},
+        {"--exclude=GLOB", "drop the tensors that GLOB matches", .strings = &job.recipe.exclude},
+        {"--rename=OLD=NEW", "replace OLD at the start of names", .strings = &job.recipe.rename},
+        {"--replace=OLD=NEW", "replace OLD anywhere in names", .strings = &job.recipe.replace},
+        {"--dtype=DTYPE", "cast the floats to float32, bfloat16, float16 or float64", .string = &job.recipe.dtype},
+        {"--average", "average the floats; integers and metadata are the last checkpoint's",
+         .flag = &job.recipe.average},
+        {"--best=N", "average only the N checkpoints with the lowest score", .integer = &job.best, RN_AT_LEAST(1)},
+        {"--score=KEY", "the score for --best (default: the only dev score)", .string = &job.ranking.score},
+        {"--scores=FILE", "take the scores from a learning_rates file, not from the checkpoints",
+         .string = &job.ranking.scores_path},
+        {"--shard-size=SIZE", "write shards of at most SIZE, as in 2G, beside the index that -o names",
+         .string = &job.shard_size},
+        {"--metadata=KEY", "print this text of the metadata", .string = &job.metadata},
+        {"--compare", "compare two checkpoints or two tensor streams; fail if they differ", .flag = &job.compare},
+        {"--atol=X", "let compared numbers differ by X (default: 0)", .real = &job.tolerance.absolute, RN_AT_LEAST(0)},
+        {"--rtol=X", "and by X times the second number (default: 0)", .real = &job.tolerance.relative, RN_AT_LEAST(0)},
+        {"--ignore-checksum", "accept a checkpoint that was edited or is damaged", .flag = &job.recipe.ignore_checksum},
+        {0},
+    };
+    RnCli cli = {
+        .name = "rn-ckpt-convert",
+        .usage = "[OPTION]... CHECKPOINT...",
+        .summary = "List, convert, average, rename and compare checkpoints: safetensors, PyTorch and npz.\n"
+                   "Without -o, list the tensors with their statistics.",
+        .epilogue = "Examples:\n"
+                    "  rn-ckpt-convert epoch.080.pt -o model.safetensors\n"
+                    "  rn-ckpt-convert --average out/model.01[6-9].safetensors -o final.pt\n"
+                    "  rn-ckpt-convert --compare --atol 1e-5 cpu.rns gpu.rns",
+        .options = options,
+        .min_arguments = 1,
+        .max_arguments = SIZE_MAX,
+    };
+    if (!rn_cli_parse(&cli, argc, argv))
+        return cli.status;
+    RnError err = {0};
+    bool ok = run(&job, &cli.arena, cli.arguments, &err);
+    fwrite(rn_buffer_text(&job.report), 1, job.report.size, stdout);
+    rn_buffer_free(&job.report);
+    return ok ? rn_cli_finish(&cli) : rn_cli_fail(&cli, &err);
+}
