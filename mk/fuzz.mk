@@ -1,0 +1,21 @@
+# Each tests/fuzz/fuzz_NAME.c is a libFuzzer target, with first inputs in tests/fuzz/seeds/NAME/ if that exists.
+FUZZ_SECONDS ?= 30
+FUZZERS := $(shell printf '%s\n' $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)) | grep -E -- '$(or $(ONLY),.)')
+
+.PHONY: fuzz run-fuzzers
+fuzz: ## run each fuzz target for FUZZ_SECONDS (needs clang); ONLY=REGEX picks targets
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=fuzzer-no-link,address,undefined \
+		CFLAGS='-O1 -g1' run-fuzzers
+
+run-fuzzers: $(FUZZERS:%=run-fuzzer/%)
+
+$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(LIBRARY)
+	$(call SAY,LD)$(LINK) -fsanitize=fuzzer $^ $(RN_LDLIBS) $(LDLIBS) -o $@
+
+# What a run finds stays in the corpus for the next. An input that fails is saved beside it.
+run-fuzzer/%: $(BUILD)/fuzz_% FORCE
+	@mkdir -p $(BUILD)/corpus/$*
+	@ASAN_OPTIONS=allocator_may_return_null=1 $< -max_total_time=$(FUZZ_SECONDS) -timeout=20 \
+		-artifact_prefix=$(BUILD)/corpus/$*- $(BUILD)/corpus/$* $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 || \
+		{ tail -n 60 $<.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $<.log)"
