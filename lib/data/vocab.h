@@ -18,6 +18,8 @@ int64_t rn_vocab_size(const RnVocab *vocab);
 const char *rn_vocab_label(const RnVocab *vocab, int32_t label);                /* its own spelling, as in "lo@@" */
 int32_t rn_vocab_find(const RnVocab *vocab, const char *spelling, size_t size); /* -1 if absent */
 int32_t rn_vocab_unknown_label(const RnVocab *vocab);                           /* -1 if there is none */
+/* What a label adds to decoded text, spaces included. */
+const char *rn_vocab_surface(const RnVocab *vocab, int32_t label, size_t *size);
 /* Like rn_vocab_encode, but a vocabulary that samples its subwords does so. */
 RN_MUST_USE bool rn_vocab_sample(const RnVocab *vocab, const char *text, size_t size, RnChance chance, RnLabels *labels,
                                  RnError *err);

@@ -1,9 +1,11 @@
 #include "data/audio/frames.h"
 
-#include "data/text/text_file.h"
+#include "data/text/numbers.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { DELTA_WIDTH = 9 };
 
@@ -58,18 +60,12 @@ bool rn_frames_add_deltas(RnArray *features, int orders, RnArena *arena, RnError
 }
 
 static const RnValue *read_numbers(const char *path, RnArena *arena, RnError *err) {
-    RnTextFile file;
-    RnValue *list = rn_value_list(arena);
-    bool ok = rn_text_file_open(&file, path, err);
-    for (RnSpan line, word; ok && rn_text_file_line(&file, &line);)
-        while (ok && rn_span_next_word(&line, &word) && word.text[0] != '#') {
-            double number = 0;
-            ok = rn_span_to_number(word, &number) || rn_fail(err, "%s:%" PRId64 ": found \"%.*s\", expected a number",
-                                                             path, file.line, RN_SPAN_BRIEF(word));
-            rn_value_append(arena, list, rn_value_float(arena, number));
-        }
-    rn_text_file_close(&file);
-    return ok ? list : NULL;
+    RnNumbers numbers = {0};
+    RnValue *list = rn_numbers_read(path, 0, &numbers, err) ? rn_value_list(arena) : NULL;
+    for (size_t i = 0; list && i < numbers.count; i++)
+        rn_value_append(arena, list, rn_value_float(arena, numbers.items[i]));
+    free(numbers.items);
+    return list;
 }
 
 bool rn_statistic_read(RnStatistic *statistic, const RnValue *value, int64_t dim, RnArena *arena, RnError *err) {

@@ -119,6 +119,11 @@ bool rn_seconds_parse(RnSpan text, const char *what, double *seconds, RnError *e
            rn_fail(err, "%s is \"%.*s\", expected seconds from 0 on, as in 1.5 or 0:01.5", what, RN_SPAN_BRIEF(text));
 }
 
+bool rn_excerpt_check(const RnExcerpt *excerpt, RnError *err) {
+    return !excerpt->has_end || excerpt->end >= excerpt->start ||
+           rn_fail(err, "the end, %g s, is before the start, %g s", excerpt->end, excerpt->start);
+}
+
 /* An empty cell leaves the time as it is. */
 static bool read_time(const RnColumns *columns, const RnSpan *cells, RnColumnRole role, double *seconds, RnError *err) {
     const RnColumn *column = &columns->roles[role];
@@ -141,8 +146,7 @@ static bool read_excerpt(const RnColumns *columns, const RnSpan *cells, RnExcerp
     excerpt->end = duration >= 0 ? excerpt->start + duration : end;
     excerpt->has_end = excerpt->end >= 0;
     excerpt->slack = rounding;
-    return !excerpt->has_end || excerpt->end >= excerpt->start ||
-           rn_fail(err, "the end, %g s, is before the start, %g s", excerpt->end, excerpt->start);
+    return rn_excerpt_check(excerpt, err);
 }
 
 bool rn_columns_read(const RnColumns *columns, const RnSpan *cells, int64_t number, RnArena *arena,

@@ -36,5 +36,6 @@ bool rn_column_is(const RnColumns *columns, RnColumnRole role, const char *name)
 RN_MUST_USE bool rn_columns_read(const RnColumns *columns, const RnSpan *cells, int64_t number, RnArena *arena,
                                  RnUtterance *utterance, RnError *err);
 
+RN_MUST_USE bool rn_excerpt_check(const RnExcerpt *excerpt, RnError *err);
 /* "1.5", "1,5", "0:01.5" or "0:00:01.5". */
 RN_MUST_USE bool rn_seconds_parse(RnSpan text, const char *what, double *seconds, RnError *err);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { FIELD_TAG, FIELD_TEXT, FIELD_SPEAKER, FIELD_AUDIO, FIELD_SOURCE, FIELD_PLACE, FIELD_COUNT };
 
@@ -16,6 +17,11 @@ const RnOptionSpec rn_corpus_options[] = {
     RN_OPT_VALUE(RnCorpus, targets_post_process, .help = RN_CLEANERS_HELP),
     {0},
 };
+
+bool rn_is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
 
 RnSpan rn_path_stem(RnSpan path) {
     size_t begin = path.size;
@@ -222,7 +228,7 @@ bool rn_corpus_finish(RnCorpus *corpus, const RnDatasetSetup *setup, const char 
     for (size_t i = 0; i < RN_COUNT(texts); i++)
         if (texts[i])
             rn_schema_set(setup->schema, &(RnKey){.name = texts[i], .is_text = true});
-    corpus->chance = rn_dataset_chance(setup);
+    corpus->dataset = setup->dataset;
     corpus->lengths = rn_alloc((size_t)rn_corpus_count(corpus), sizeof *corpus->lengths);
     return true;
 }
@@ -238,6 +244,10 @@ bool rn_corpus_tag(const void *self, int64_t index, RnBuffer *tag, RnError *err)
 static bool measure(const RnCorpus *corpus, const RnUtterance *utterance, RnArena *arena, int64_t *length,
                     RnError *err) {
     const double ticks_a_second = 1e6;
+    if (corpus->as_returnn) {
+        *length = (int64_t)(utterance->place.duration * 100);
+        return true;
+    }
     if (!corpus->has.audio || corpus->skips_audio) {
         *length = (int64_t)rn_utf8_length(corpus->has.source ? utterance->source : utterance->text);
         return true;
@@ -284,7 +294,7 @@ static bool load_audio(const RnCorpus *corpus, const RnUtterance *utterance, RnC
 
 bool rn_corpus_load(const void *self, int64_t epoch, int64_t index, RnRecord *record, RnError *err) {
     const RnCorpus *corpus = self;
-    const RnChance chance = rn_sequence_chance(corpus->chance, epoch, index);
+    const RnChance chance = rn_sequence_chance(corpus->dataset, epoch, index);
     RnUtterance utterance;
     if (!rn_corpus_get(corpus, index, &utterance, &record->arena, err))
         return false;

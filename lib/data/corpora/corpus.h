@@ -41,7 +41,7 @@ struct RnCorpus {
     /* For the class to set. */
     RnCorpusKeys has;
     const char *listing; /* the file that `line` counts in */
-    bool as_returnn;     /* text stays as it is, tags may repeat, and `audio` always defaults to MFCC */
+    bool as_returnn;     /* text stays as it is, tags may repeat, `duration` sorts, and `features` defaults to MFCC */
     /* Optional: by default `audio` is a path. Sets at least the file; errors name it. */
     bool (*open_audio)(const RnCorpus *corpus, const RnUtterance *utterance, RnArena *arena, RnOpenAudio *audio,
                        RnError *err);
@@ -51,7 +51,7 @@ struct RnCorpus {
     bool skips_audio;
     RnFrontEnd *front_end;
     RnLabeler *labeler, *source_labeler;
-    RnDatasetChance chance;
+    const RnDataset *dataset;
     _Atomic int64_t *lengths; /* plus one; 0 until a header was read */
 };
 
@@ -65,6 +65,7 @@ RN_MUST_USE bool rn_corpus_finish(RnCorpus *corpus, const RnDatasetSetup *setup,
 RN_MUST_USE bool rn_corpus_get(const RnCorpus *corpus, int64_t index, RnUtterance *utterance, RnArena *arena,
                                RnError *err);
 
+bool rn_is_folder(const char *path);
 RnSpan rn_path_stem(RnSpan path); /* the name without folder and extension */
 
 /* The methods of RnDatasetType. Sequences sort by their seconds of audio, else by their characters. */

@@ -10,12 +10,18 @@ enum { MAX_TITLE_LINES = 20 };
 
 typedef struct {
     RnTextFile *file;
-    RnCorpusKeys *has;
+const RnDatasetSetup *setup;
+RnCorpusKeys *has;
     RnTableVisitor *visit;
     void *context;
     int64_t rows;
     RnArena arena; /* of one row */
 } Reader;
+
+static bool tolerate(const Reader *reader, RnError *err) {
+    rn_text_file_wrap(reader->file, err);
+    return reader->setup && rn_dataset_tolerate(reader->setup, err);
+}
 
 static bool take_row(Reader *reader, const RnColumns *columns, const RnSpan *cells, RnError *err) {
     const RnColumn *roles = columns->roles;
@@ -85,8 +91,8 @@ static bool read_json_lines(Reader *reader, RnError *err) {
             return rn_text_file_wrap(reader->file, err);
         }
         const RnValue *object = rn_json_parse(&reader->arena, line.text, line.size, NULL, err);
-        if (!object || !take_object(reader, object, err))
-            return rn_text_file_wrap(reader->file, err);
+        if ((!object || !take_object(reader, object, err)) && !tolerate(reader, err))
+ return false;
     }
     return true;
 }
@@ -95,7 +101,7 @@ static bool visit_list_item(void *context, const RnValue *key, const RnValue *it
                             RnError *err) {
     (void)key, (void)begin, (void)end;
     Reader *reader = context;
-    return take_object(reader, item, err) || rn_wrap_at(err, item);
+    return take_object(reader, item, err) || tolerate(reader, err);
 }
 
 static bool is_json_list(RnSpan text) {
@@ -217,17 +223,17 @@ static bool read_delimited(Reader *reader, RnError *err) {
         const char *begin = file->rest.text;
         rn_store_done_with(file->store, begin);
         file->line++;
-        ok = rn_cells_split(&cells, &header.dialect, &file->rest, err) &&
+        ok = (rn_cells_split(&cells, &header.dialect, &file->rest, err) || rn_text_file_wrap(file, err)) &&
              (repeats_header(&header, (RnSpan){begin, (size_t)(file->rest.text - begin)}) ||
-              take_cells(reader, &header, &cells, err));
-        file->line += ok ? cells.lines - 1 : 0;
+              take_cells(reader, &header, &cells, err) || tolerate(reader, err));
+        file->line += cells.lines - 1;
     }
     rn_cells_free(&cells);
-    return ok || rn_text_file_wrap(file, err);
+    return ok;
 }
 
-bool rn_table_read(RnTextFile *file, RnCorpusKeys *has, RnTableVisitor *visit, void *context, RnError *err) {
-    Reader reader = {.file = file, .has = has, .visit = visit, .context = context};
+bool rn_table_read(RnTextFile *file, const RnDatasetSetup *setup, RnCorpusKeys *has, RnTableVisitor *visit, void *context, RnError *err) {
+    Reader reader = {.file = file, .setup = setup, .has = has, .visit = visit, .context = context};
     const bool ok = is_json_list(file->rest) ? rn_text_file_walk(file, visit_list_item, &reader, err)
                     : rn_span_starts(rn_span_trim(file->rest), "{") ? read_json_lines(&reader, err)
                                                                     : read_delimited(&reader, err);

@@ -10,4 +10,5 @@ typedef bool RnTableVisitor(void *context, const RnColumns *columns, RnUtterance
 /* Whether the file is text with a header that rn_table_read understands. */
 bool rn_table_has_header(const char *path);
 bool rn_table_text_has_header(const RnTextFile *file);
-RN_MUST_USE bool rn_table_read(RnTextFile *file, RnCorpusKeys *has, RnTableVisitor *visit, void *context, RnError *err);
+/* With a setup (it may be NULL) that lists faults, bad rows are passed over. */
+RN_MUST_USE bool rn_table_read(RnTextFile *file, const RnDatasetSetup *setup, RnCorpusKeys *has, RnTableVisitor *visit, void *context, RnError *err);

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "data/text/recognise.h"
 
-#include <sys/stat.h>
+
 
 typedef struct {
     RnCorpus corpus;
@@ -18,11 +18,6 @@ static const RnOptionSpec options[] = {
     RN_OPT_GROUP(Table, corpus, rn_corpus_options),
     {0},
 };
-
-static bool is_folder(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
 
 /* The table of a Hugging Face audio folder, or NULL. */
 static const char *metadata_in(RnArena *arena, const char *folder) {
@@ -57,7 +52,7 @@ static const char *choose_audio_dir(const Listing *listing, const RnColumns *col
     const char *clips = rn_path_join(listing->arena, beside, "clips");
     if (rn_file_exists(join(&table->joined, beside, first)))
         return beside;
-    if (rn_column_is(columns, RN_COLUMN_AUDIO, "path") && is_folder(clips) && !rn_span_starts(first, "clips/"))
+    if (rn_column_is(columns, RN_COLUMN_AUDIO, "path") && rn_is_folder(clips) && !rn_span_starts(first, "clips/"))
         return clips;
     const bool is_nemo = rn_column_is(columns, RN_COLUMN_AUDIO, "audio_filepath");
     return is_nemo && !rn_span_starts(first, "/") && rn_file_exists(join(&table->joined, "", first)) ? "" : beside;
@@ -83,7 +78,7 @@ static bool open_table(void *self, const RnDatasetSetup *setup, RnError *err) {
     RnTextFile file;
     bool ok = rn_text_file_open(&file, rn_dataset_local_path(setup, corpus->listing), err);
     file.name = corpus->listing;
-    ok = ok && rn_table_read(&file, &corpus->has, add_row, &(Listing){table, setup->arena}, err);
+    ok = ok && rn_table_read(&file, setup, &corpus->has, add_row, &(Listing){table, setup->arena}, err);
     rn_text_file_close(&file);
     rn_buffer_free(&table->joined);
     return ok && rn_corpus_finish(corpus, setup, corpus->listing, err);

@@ -2,12 +2,13 @@
 
 #include "base/log.h"
 #include "data/text/cleaners.h"
+#include "data/vocab/alphabet.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { CODE_POINTS = 0x110000 };
+
 
 struct RnLabeler {
     const char *key;
@@ -17,45 +18,21 @@ struct RnLabeler {
     atomic_llong sequences, labels, unknowns; /* counted during the first pass */
 };
 
-static bool mark_characters(const RnLabeler *labeler, const RnLabelerSetup *labels, bool *seen, RnError *err) {
-    RnArena arena = {0};
+static const RnValue *describe_characters(const RnLabeler *labeler, const RnLabelerSetup *labels, RnArena *arena, RnError *err) {
+    RnAlphabet alphabet = {0};
+    RnArena scratch = {0};
     bool ok = true;
     for (int64_t i = 0; ok && i < labels->count; i++) {
         RnSpan text;
-        rn_arena_reset(&arena);
-        ok = labels->text(labels->self, i, &arena, &text, err) &&
-             rn_cleaners_apply(labeler->cleaners, &text, &arena, err);
-        uint32_t code;
-        for (size_t size; ok && (size = rn_utf8_decode(text, &code)); text = rn_span_from(text, size))
-            seen[code] = true;
+        rn_arena_reset(&scratch);
+        ok = labels->text(labels->self, i, &scratch, &text, err) && rn_cleaners_apply(labeler->cleaners, &text, &scratch, err);
+        if (ok)
+            rn_alphabet_add(&alphabet, text.text, text.size);
     }
-    rn_arena_free(&arena);
-    return ok;
-}
-
-/* Label 0 begins and ends sentences. The characters follow in Unicode's order, so that of the texts does not matter. */
-static const RnValue *describe_characters(const RnLabeler *labeler, const RnLabelerSetup *labels, RnArena *arena,
-                                          RnError *err) {
-    bool *seen = rn_alloc(CODE_POINTS, sizeof *seen);
-    const bool ok = mark_characters(labeler, labels, seen, err);
-    RnValue *list = rn_value_list(arena), *description = rn_value_dict(arena);
-    rn_value_append(arena, list, rn_value_string(arena, "</s>"));
-    RnBuffer character = {0};
-    for (uint32_t code = 0; code < CODE_POINTS; code++) {
-        if (!seen[code])
-            continue;
-        rn_buffer_clear(&character);
-        rn_utf8_add(&character, code);
-        rn_value_append(arena, list, rn_value_bytes(arena, character.data, character.size));
-    }
-    rn_buffer_free(&character);
-    free(seen);
-    rn_value_set(arena, description, "class", rn_value_string(arena, "CharacterTargets"));
-    rn_value_set(arena, description, "labels", list);
-    rn_value_set(arena, description, "unknown_label", rn_value_none(arena));
-    rn_value_set(arena, description, "bos_label", rn_value_int(arena, 0));
-    rn_value_set(arena, description, "eos_label", rn_value_int(arena, 0));
-    return ok ? description : NULL;
+    const RnValue *description = ok ? rn_alphabet_describe(&alphabet, arena) : NULL;
+    rn_arena_free(&scratch);
+    rn_alphabet_free(&alphabet);
+    return description;
 }
 
 static bool choose_vocab(RnLabeler *labeler, const RnDatasetSetup *setup, const RnLabelerSetup *labels, RnError *err) {
@@ -152,13 +129,6 @@ void rn_labeler_close(RnLabeler *labeler) {
     rn_vocab_free(labeler->vocab);
 }
 
-RnDatasetChance rn_dataset_chance(const RnDatasetSetup *setup) {
-    const RnValue *fixed = rn_value_get(setup->spec, "fixed_random_seed");
-    const bool is_fixed = rn_value_is(fixed, RN_VALUE_INT);
-    return (RnDatasetChance){{(uint64_t)(is_fixed ? fixed->integer : setup->context->random_seed_offset)},
-                             is_fixed || setup->context->is_evaluation};
-}
-
-RnChance rn_sequence_chance(RnDatasetChance dataset, int64_t epoch, int64_t index) {
-    return rn_chance_branch(rn_chance_branch(dataset.root, dataset.same_in_all_epochs ? 0 : epoch), index);
+RnChance rn_sequence_chance(const RnDataset *dataset, int64_t epoch, int64_t index) {
+    return rn_chance_branch((RnChance){(uint64_t)rn_dataset_seed(dataset, epoch)}, index);
 }

@@ -30,10 +30,5 @@ void rn_labeler_close(RnLabeler *labeler); /* accepts NULL */
 /* Adds int32 [count] to a record. */
 RN_MUST_USE bool rn_record_add_labels(RnRecord *record, const char *key, const RnLabels *labels, RnError *err);
 
-/* The random choices of a dataset's sequences, by its random_seed_offset and fixed_random_seed. */
-typedef struct {
-    RnChance root;
-    bool same_in_all_epochs;
-} RnDatasetChance;
-RnDatasetChance rn_dataset_chance(const RnDatasetSetup *setup);
-RnChance rn_sequence_chance(RnDatasetChance dataset, int64_t epoch, int64_t index);
+/* The random choices for one sequence, from the dataset's seed for the epoch. */
+RnChance rn_sequence_chance(const RnDataset *dataset, int64_t epoch, int64_t index);

@@ -82,6 +82,14 @@ bool rn_text_file_open_store(RnTextFile *file, RnStore *taken, const char *name,
     return open_text(file, taken, name, UINT64_MAX, err);
 }
 
+bool rn_text_file_open_bytes(RnTextFile *file, RnSpan bytes, const char *name, RnError *err) {
+    *file = (RnTextFile){.store = rn_store_new()};
+    if (rn_store_append(file->store, bytes.text, bytes.size, err))
+        return rn_text_file_open_store(file, file->store, name, err);
+    rn_text_file_close(file);
+    return false;
+}
+
 bool rn_text_file_peek(RnTextFile *file, const char *path) {
     RnError ignored;
     if (!open_text(file, rn_store_open(path, &ignored), path, PEEK_SIZE + 4, &ignored))

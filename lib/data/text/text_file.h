@@ -18,6 +18,8 @@ typedef struct {
 /* After a failure there is nothing to close, but closing does no harm. */
 RN_MUST_USE bool rn_text_file_open(RnTextFile *file, const char *path, RnError *err);
 RN_MUST_USE bool rn_text_file_open_store(RnTextFile *file, RnStore *taken, const char *name, RnError *err);
+/* The same for a copy of some bytes. */
+RN_MUST_USE bool rn_text_file_open_bytes(RnTextFile *file, RnSpan bytes, const char *name, RnError *err);
 /* About the first 64 KiB, in whole lines if there are several. False if the file cannot be read or is not text. */
 bool rn_text_file_peek(RnTextFile *file, const char *path);
 /* The next line, without its line end. False at the end of the file. */

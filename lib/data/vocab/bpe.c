@@ -195,9 +195,7 @@ static bool open_codes(RnVocab *vocab, RnTextFile *file, RnError *err) {
         return rn_vocab_absorb_file(vocab, "bpe_file", err) && rn_text_file_open(file, bpe->bpe_file, err);
     if (!bpe->bpe_codes)
         return rn_fail_at(err, vocab->description, "BytePairEncoding needs bpe_file");
-    file->store = rn_store_new();
-    return rn_store_append(file->store, bpe->bpe_codes, strlen(bpe->bpe_codes), err) &&
-           rn_text_file_open_store(file, file->store, "bpe_codes", err);
+    return rn_text_file_open_bytes(file, rn_span(bpe->bpe_codes), "bpe_codes", err);
 }
 
 static bool read_merges(RnVocab *vocab, RnError *err) {

@@ -14,7 +14,7 @@ const RnOptionSpec rn_special_label_options[] = {
     RN_OPT_VALUE(RnSpecialLabelOptions, eos_label, .help = "the label that ends a sentence; it is not added"),
     RN_OPT_VALUE(RnSpecialLabelOptions, pad_label, .help = "a label that decoding leaves out"),
     RN_OPT_STRING(RnSpecialLabelOptions, special_symbols_via_file, .help = "a dict of defaults for those four options"),
-    RN_OPT_INTS(RnSpecialLabelOptions, seq_postfix, .help = "numbers of labels to add to every sequence"),
+    RN_OPT_VALUE(RnSpecialLabelOptions, seq_postfix, .help = "a list of labels, or their numbers, to add to every sequence"),
     RN_OPT_INT(RnSpecialLabelOptions, num_labels, RN_AT_LEAST(1), .help = "the size, to have it checked"),
     RN_OPT_IGNORED("control_symbols"),
     RN_OPT_IGNORED("user_defined_symbols"),
@@ -169,6 +169,18 @@ static bool resolve(const RnVocab *vocab, const char *role, const RnValue *label
                                       role, rn_value_brief(label).text, rn_vocab_size(vocab));
 }
 
+static bool read_postfix(RnVocab *vocab, const RnValue *postfix, RnError *err) {
+    for (size_t i = 0; postfix && (postfix->kind != RN_VALUE_LIST || i < postfix->count); i++) {
+        int32_t label = -1;
+        if (postfix->kind == RN_VALUE_LIST && !resolve(vocab, "an item of seq_postfix", postfix->items[i], &label, err))
+            return false;
+        if (label < 0)
+            return rn_fail_at(err, postfix, "seq_postfix is %s, expected a list of labels", rn_value_brief(postfix).text);
+        RN_PUSH(&vocab->postfix, label);
+    }
+    return true;
+}
+
 static bool read_defaults(RnVocab *vocab, const char *path, const RnValue **defaults, RnError *err) {
     RnSpecialLabelOptions checked = {0};
     if (!rn_vocab_absorb_file(vocab, "special_symbols_via_file", err))
@@ -206,10 +218,5 @@ bool rn_vocab_read_special_labels(RnVocab *vocab, const RnSpecialLabelOptions *o
     if (options->num_labels && options->num_labels != rn_vocab_size(vocab))
         return rn_fail(err, "num_labels is %" PRId64 ", but the vocabulary has %" PRId64, options->num_labels,
                        rn_vocab_size(vocab));
-    vocab->postfix = options->seq_postfix;
-    for (size_t i = 0; i < vocab->postfix.count; i++)
-        if (vocab->postfix.items[i] < 0 || vocab->postfix.items[i] >= rn_vocab_size(vocab))
-            return rn_fail(err, "seq_postfix holds %" PRId64 ", expected 0 to %" PRId64, vocab->postfix.items[i],
-                           rn_vocab_size(vocab) - 1);
-    return true;
+    return read_postfix(vocab, options->seq_postfix, err);
 }

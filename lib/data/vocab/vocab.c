@@ -106,6 +106,12 @@ const char *rn_vocab_label(const RnVocab *vocab, int32_t label) {
     return label >= 0 && label < rn_vocab_size(vocab) ? vocab->labels.items[label].text : "";
 }
 
+const char *rn_vocab_surface(const RnVocab *vocab, int32_t label, size_t *size) {
+    const RnSpan surface = label >= 0 && label < rn_vocab_size(vocab) ? vocab->surfaces[label] : rn_span("");
+    *size = surface.size;
+    return surface.text;
+}
+
 int32_t rn_vocab_find(const RnVocab *vocab, const char *spelling, size_t size) {
     const int64_t *number = rn_map_find(&vocab->numbers, spelling, size);
     return number ? (int32_t)*number : -1;
@@ -138,7 +144,7 @@ static bool encode(const RnVocab *vocab, RnSpan text, RnChance *chance, RnLabels
         return false;
     }
     for (size_t i = 0; i < vocab->postfix.count; i++)
-        RN_PUSH(labels, (int32_t)vocab->postfix.items[i]);
+        RN_PUSH(labels, vocab->postfix.items[i]);
     return true;
 }
 
@@ -159,7 +165,7 @@ void rn_vocab_joined_surface(RnSpan spelling, const char *joiner, RnBuffer *text
 }
 
 static size_t count_without_postfix(const RnVocab *vocab, const int32_t *labels, size_t count) {
-    const RnInts *postfix = &vocab->postfix;
+    const RnLabels *postfix = &vocab->postfix;
     if (count < postfix->count)
         return count;
     for (size_t i = 0; i < postfix->count; i++)
@@ -218,6 +224,7 @@ void rn_vocab_free(RnVocab *vocab) {
     if (vocab->type->close)
         vocab->type->close(vocab->self);
     free(vocab->labels.items);
+free(vocab->postfix.items);
     rn_map_free(&vocab->numbers);
     rn_arena_free(&vocab->arena);
     free(vocab);

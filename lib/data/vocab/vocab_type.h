@@ -21,7 +21,7 @@ struct RnVocab {
     RnMap numbers;                  /* of the labels, and of other spellings of them */
     RnSpan *surfaces;               /* what each label adds to decoded text */
     int32_t unknown, bos, eos, pad; /* -1 if there is none */
-    RnInts postfix;
+    RnLabels postfix;
 };
 
 /* One text on its way to labels. */
@@ -51,9 +51,8 @@ const RnVocabType *rn_vocab_type_at(size_t index); /* NULL past the end */
 /* Options that the classes share. */
 typedef struct {
     const char *special_symbols_via_file;
-    const RnValue *unknown_label, *bos_label, *eos_label, *pad_label;
-    int64_t num_labels;
-    RnInts seq_postfix;
+    const RnValue *unknown_label, *bos_label, *eos_label, *pad_label, *seq_postfix;
+ int64_t num_labels;
 } RnSpecialLabelOptions;
 typedef struct {
     const char *vocab_file;

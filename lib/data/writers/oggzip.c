@@ -1,0 +1,120 @@
+/* A zip that OggZipDataset reads. The audio is WAV, which loses nothing. Members are numbered: no tag names a file. */
+#include "data/writers/writer_type.h"
+
+#include "base/literal.h"
+#include "base/zip.h"
+#include "data/corpora/corpus.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct {
+    RnZipWriter *zip;
+    char *name;
+    const RnKey *audio; /* or NULL */
+    RnVocab *vocab;     /* for the text, if there is no key raw */
+    RnStore *index;
+    int64_t count;
+    RnBuffer bytes;
+    RnArena arena; /* of one record */
+} Writer;
+
+static bool open_writer(void *state, const char *path, const RnSchema *schema, RnError *err) {
+    Writer *self = state;
+    const RnKey *raw = rn_schema_find(schema, "raw"), *classes = rn_schema_find(schema, "classes");
+    const RnKey *data = rn_schema_find(schema, "data");
+    self->audio = data && data->sampling_rate > 0 ? data : NULL;
+    if (!self->audio && (!raw || (data && !data->sparse)))
+        return rn_fail(err, "an OggZip holds audio and text, but the key \"data\" is not samples with a known rate");
+    if (!raw && classes && classes->vocab) {
+        self->vocab = rn_vocab_from_description(classes->vocab, err);
+        if (!self->vocab)
+            return false;
+    }
+    const RnSpan name = rn_path_stem(rn_span(path));
+    self->name = rn_format("%.*s", (int)name.size, name.text);
+    self->index = rn_store_new();
+    self->zip = rn_zip_writer_open(path, err);
+    return self->zip && rn_store_append(self->index, "[\n", 2, err);
+}
+
+static bool add_audio(Writer *self, const RnRecord *record, RnValue *entry, RnError *err) {
+    const RnArray *given = rn_record_array(record, "data");
+    const RnNamedText *own_rate = rn_record_text(record, "rn.sampling_rate");
+    if (!given || given->ndim == 0)
+        return rn_fail(err, "it has no samples in the key \"data\"");
+    RnArray samples = *given;
+    const RnSoundInfo info = {.rate = own_rate ? strtoll(own_rate->text, NULL, 10) : self->audio->sampling_rate,
+                              .channels = samples.shape[0] ? rn_array_count(&samples) / samples.shape[0] : 1,
+                              .frames = samples.shape[0]};
+    const char *file = rn_arena_format(&self->arena, "%08" PRId64 ".wav", self->count);
+    rn_value_set(&self->arena, entry, "file", rn_value_string(&self->arena, file));
+    rn_value_set(&self->arena, entry, "duration", rn_value_float(&self->arena, (double)info.frames / (double)info.rate));
+    rn_buffer_clear(&self->bytes);
+    return rn_array_cast(&samples, RN_F32, &self->arena, err) && rn_sound_encode(samples.data, info, &self->bytes, err) &&
+           rn_zip_writer_add(self->zip, rn_arena_format(&self->arena, "%s/%s", self->name, file), self->bytes.data, self->bytes.size, err);
+}
+
+static bool add_text(Writer *self, const RnRecord *record, RnValue *entry, RnError *err) {
+    const RnNamedText *raw = rn_record_text(record, "raw");
+    const RnArray *classes = self->vocab ? rn_record_array(record, "classes") : NULL;
+    rn_buffer_clear(&self->bytes);
+    if (raw) {
+        rn_buffer_add(&self->bytes, raw->text, raw->size);
+    } else if (classes) {
+        RnArray labels = *classes;
+        if (!rn_array_cast(&labels, RN_I32, &self->arena, err) ||
+            !rn_vocab_decode(self->vocab, labels.data, (size_t)rn_array_count(&labels), &self->bytes, err))
+            return false;
+    }
+    rn_value_set(&self->arena, entry, "text", rn_value_bytes(&self->arena, rn_buffer_text(&self->bytes), self->bytes.size));
+    return true;
+}
+
+static bool add(void *state, const RnRecord *record, RnError *err) {
+    Writer *self = state;
+    rn_arena_reset(&self->arena);
+    RnValue *entry = rn_value_dict(&self->arena);
+    rn_value_set(&self->arena, entry, "seq_name", rn_value_string(&self->arena, record->tag));
+    rn_value_set(&self->arena, entry, "duration", rn_value_float(&self->arena, 0));
+    if ((self->audio && !add_audio(self, record, entry, err)) || !add_text(self, record, entry, err))
+        return false;
+    self->count++;
+    rn_buffer_clear(&self->bytes);
+    rn_literal_write(&self->bytes, entry);
+    rn_buffer_add_text(&self->bytes, ",\n");
+    return rn_store_append(self->index, self->bytes.data, self->bytes.size, err);
+}
+
+static bool commit(void *state, RnError *err) {
+    Writer *self = state;
+    RnSpan index;
+    if (!rn_store_append(self->index, "]\n", 2, err) || !rn_store_map(self->index, &index, err) ||
+        !rn_zip_writer_add(self->zip, rn_arena_format(&self->arena, "%s.txt", self->name), index.text, index.size, err))
+        return false;
+    RnZipWriter *zip = self->zip;
+    self->zip = NULL;
+    return rn_zip_writer_commit(zip, err);
+}
+
+static void close_writer(void *state) {
+    Writer *self = state;
+    rn_zip_writer_abandon(self->zip);
+    rn_store_free(self->index);
+    rn_vocab_free(self->vocab);
+    rn_buffer_free(&self->bytes);
+    rn_arena_free(&self->arena);
+    free(self->name);
+}
+
+const RnWriterType rn_writer_oggzip = {
+    .name = "oggzip",
+    .help = "a zip of samples (as WAV) and transcripts, for OggZipDataset",
+    RN_EXTENSIONS(".zip"),
+    .needs_path = true,
+    .size = sizeof(Writer),
+    .open = open_writer,
+    .add = add,
+    .commit = commit,
+    .close = close_writer,
+};
