@@ -1,0 +1,122 @@
+/* cuBLASLt's epilogues want column-major matrices. A row-major matrix is its own transpose in that order, so what is
+ * asked for is y' = b' a': the library's A is our b, and its bias runs along our rows. */
+#include "kernel/cuda/blas.h"
+
+#include <cublasLt.h>
+#include <stdlib.h>
+
+enum { WORKSPACE_BYTES = 32 << 20 }; /* what NVIDIA recommends for Hopper */
+
+struct RnBlas {
+    cublasLtHandle_t handle;
+    void *workspace;
+};
+
+typedef struct {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t first, second, result;
+    cublasLtMatmulPreferenceOpaque_t preference;
+    cublasStatus_t status; /* the first failure in filling these in */
+} Call;
+
+static bool check(RnCuda *cuda, cublasStatus_t status, const char *doing) {
+    if (status != CUBLAS_STATUS_SUCCESS && !rn_cuda_has_failed(&cuda->device))
+        rn_fail_as(&cuda->device.error, status == CUBLAS_STATUS_ALLOC_FAILED ? RN_ERROR_MEMORY : RN_ERROR_FAILED,
+                   "cuBLASLt: %s: %s", doing, cublasLtGetStatusString(status));
+    return status == CUBLAS_STATUS_SUCCESS;
+}
+
+bool rn_blas_open(RnCuda *cuda) {
+    RnDevice *device = &cuda->device;
+    RnBlas *blas = cuda->blas = calloc(1, sizeof *blas);
+    if (!blas)
+        return rn_fail_errno(&device->error, "opening the card");
+    blas->workspace = device->memory.allocate(device, WORKSPACE_BYTES, &device->error);
+    device->allocated += WORKSPACE_BYTES;
+    return blas->workspace && check(cuda, cublasLtCreate(&blas->handle), "starting");
+}
+
+void rn_blas_close(RnCuda *cuda) {
+    if (!cuda->blas)
+        return;
+    if (cuda->blas->handle)
+        cublasLtDestroy(cuda->blas->handle);
+    cudaFree(cuda->blas->workspace);
+    free(cuda->blas);
+}
+
+static void note(Call *call, cublasStatus_t status) {
+    if (call->status == CUBLAS_STATUS_SUCCESS)
+        call->status = status;
+}
+
+/* The library assumes 256 bytes unless it is told less. */
+static void state_alignment(Call *call, cublasLtMatmulPreferenceAttributes_t which, const void *data,
+                            int64_t stride_bytes) {
+    const uintptr_t bits = (uintptr_t)data | (uintptr_t)stride_bytes | 256;
+    const uint32_t alignment = (uint32_t)(bits & -bits);
+    note(call, cublasLtMatmulPreferenceSetAttribute(&call->preference, which, &alignment, sizeof alignment));
+}
+
+/* The operand stands for a row-major [rows, columns]. */
+static void describe_operand(Call *call, bool is_first, RnBlasOperand x, int64_t rows, int64_t columns, bool bfloat16) {
+    const int32_t operation = x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    note(call, cublasLtMatrixLayoutInit(is_first ? &call->first : &call->second, bfloat16 ? CUDA_R_16BF : CUDA_R_32F,
+                                        (uint64_t)(x.transposed ? rows : columns),
+                                        (uint64_t)(x.transposed ? columns : rows), x.stride));
+    note(call, cublasLtMatmulDescSetAttribute(&call->operation,
+                                              is_first ? CUBLASLT_MATMUL_DESC_TRANSA : CUBLASLT_MATMUL_DESC_TRANSB,
+                                              &operation, sizeof operation));
+    state_alignment(call,
+                    is_first ? CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES : CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                    x.data, x.stride * (bfloat16 ? 2 : 4));
+}
+
+static void describe(Call *call, const RnBlasProduct *p, const float *addend, RnPrecision precision) {
+    const uint64_t workspace_bytes = WORKSPACE_BYTES;
+    const uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    note(call, cublasLtMatmulDescInit(
+                   &call->operation, precision == RN_PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                   CUDA_R_32F));
+    note(call, cublasLtMatmulPreferenceInit(&call->preference));
+    note(call, cublasLtMatmulPreferenceSetAttribute(&call->preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                                    &workspace_bytes, sizeof workspace_bytes));
+    describe_operand(call, true, p->b, p->k, p->n, precision == RN_PRECISION_BFLOAT16);
+    describe_operand(call, false, p->a, p->m, p->k, precision == RN_PRECISION_BFLOAT16);
+    note(call, cublasLtMatrixLayoutInit(&call->result, CUDA_R_32F, (uint64_t)p->n, (uint64_t)p->m, p->y_stride));
+    state_alignment(call, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, addend, p->y_stride * 4);
+    state_alignment(call, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, p->y, p->y_stride * 4);
+    if (!p->bias)
+        return;
+    note(call,
+         cublasLtMatmulDescSetAttribute(&call->operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue));
+    note(call, cublasLtMatmulDescSetAttribute(&call->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                              (const void *)&p->bias, sizeof p->bias));
+}
+
+bool rn_blas_multiply(RnCuda *cuda, const RnBlasProduct *p) {
+    /* Some releases pick kernels that fault on a bias with less alignment than this. */
+    if ((uintptr_t)p->bias % 16 != 0)
+        return false;
+    const float *addend = p->addend ? p->addend : p->y, beta = p->addend ? 1 : 0;
+    Call call = {.status = CUBLAS_STATUS_SUCCESS};
+    describe(&call, p, addend, cuda->device.precision);
+    if (rn_cuda_has_failed(&cuda->device) || !check(cuda, call.status, "describing a product"))
+        return true;
+
+    /* The first choice is taken without timing any, so that runs repeat. The library caches its answers. */
+    cublasLtMatmulHeuristicResult_t choice;
+    int found = 0;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(cuda->blas->handle, &call.operation, &call.first, &call.second, &call.result,
+                                       &call.result, &call.preference, 1, &choice, &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0))
+        return false;
+    if (check(cuda, status, "choosing an algorithm"))
+        check(cuda,
+              cublasLtMatmul(cuda->blas->handle, &call.operation, &p->scale, p->b.data, &call.first, p->a.data,
+                             &call.second, &beta, addend, &call.result, p->y, &call.result, &choice.algo,
+                             cuda->blas->workspace, WORKSPACE_BYTES, cuda->stream),
+              "multiplying");
+    return true;
+}

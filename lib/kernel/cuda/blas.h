@@ -1,0 +1,37 @@
+/* Matrix products through cuBLASLt, in terms of row-major matrices. */
+#pragma once
+
+#include "kernel/cuda/cuda.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    const void *data; /* bfloat16 if that is the device's precision, and else float32 */
+    int64_t stride;
+    bool transposed;
+} RnBlasOperand;
+
+/* y[m, n] = scale * a[m, k] b[k, n] + addend + bias. No size is 0. */
+typedef struct {
+    int64_t m, n, k;
+    RnBlasOperand a, b;
+    float scale;
+    const float *addend; /* optional; has y's stride, and may be y */
+    const float *bias;   /* optional */
+    float *y;
+    int64_t y_stride;
+} RnBlasProduct;
+
+/* A failure is left in the device. */
+bool rn_blas_open(RnCuda *cuda);
+void rn_blas_close(RnCuda *cuda); /* also after a failed open; the card must be idle */
+
+/* False, with nothing done, if the library has no algorithm for just this form. Other failures are left in the device.
+ */
+bool rn_blas_multiply(RnCuda *cuda, const RnBlasProduct *product);
+
+#ifdef __cplusplus
+}
+#endif

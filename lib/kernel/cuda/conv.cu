@@ -1,0 +1,153 @@
+/* Convolutions. Windows are unfolded into rows, a chunk at a time, and multiplied with the filter; groups too small
+ * for a product, as in a depthwise convolution, are summed directly. The gradient of the input is the same work with
+ * the window turned round. */
+#include "kernel/cuda/fold.cuh"
+#include "kernel/cuda/matmul.cuh"
+#include "kernel/cuda/quad.cuh"
+#include "kernel/cuda/window.cuh"
+
+/* Each of `groups` takes `ins` channels of x to `outs` channels of the result. */
+struct Mapping {
+    int64_t groups, ins, outs, taps;
+    int64_t group_stride, in_stride, out_stride; /* in the filter */
+    const float *x;
+
+    __host__ __device__ int64_t depth() const {
+        return taps * ins;
+    }
+    __host__ __device__ int64_t width() const {
+        return groups * outs;
+    }
+    bool is_direct() const {
+        return groups > 1 && ins * outs <= 64;
+    }
+    /* Where the filter has element (row, column) of a matrix [taps, ins] x [groups, outs]. */
+    __device__ int64_t in_filter(int64_t row, int64_t column) const {
+        return column / outs * group_stride + column % outs * out_stride + row % ins * in_stride + row / ins;
+    }
+    __device__ const float *source(const RnTaps &chunk, int64_t item, int64_t tap, int64_t group) const {
+        const int64_t position = chunk.table[item * taps + tap];
+        return position < 0 ? nullptr : x + (position * groups + group) * ins;
+    }
+};
+
+static Mapping mapping_of(const RnConv *a, RnDirection direction) {
+    const int64_t ins = a->in_channels / a->groups, outs = a->out_channels / a->groups,
+                  taps = rn_window_taps(a->window);
+    return direction == RN_OUTPUTS_READ
+               ? Mapping{a->groups, ins, outs, taps, outs * ins * taps, taps, ins * taps, a->x}
+               : Mapping{a->groups, outs, ins, taps, outs * ins * taps, ins * taps, taps, a->dy};
+}
+
+/* One group's windows, as [positions, taps, ins] in the chunk's spare memory. */
+static RnMatrix unfold(RnDevice *device, const Mapping m, const RnTaps chunk, int64_t group, bool transposed) {
+    rn_for_each_element<4>(device, chunk.positions * m.taps, m.ins, [=] __device__(int64_t entry, int64_t in) {
+        const RnQuad x = rn_quad_load_or(m.source(chunk, 0, entry, group), in, m.ins - in, 0);
+        rn_quad_put({chunk.spare, false}, entry * m.ins + in, x, m.ins - in);
+    });
+    return {chunk.spare, m.depth(), transposed};
+}
+
+static void sum_directly(RnDevice *device, const Mapping m, const RnTaps chunk, const float *weights) {
+    rn_for_each_element(device, chunk.positions, m.width(), [=] __device__(int64_t item, int64_t column) {
+        const int64_t group = column / m.outs;
+        float sum = 0;
+        for (int64_t tap = 0; tap < m.taps; tap++) {
+            const float *x = m.source(chunk, item, tap, group);
+            for (int64_t in = 0; x && in < m.ins; in++)
+                sum += x[in] * weights[(tap * m.ins + in) * m.width() + column];
+        }
+        chunk.spare[item * m.width() + column] = sum;
+    });
+}
+
+template <typename T> static T *offset(T *optional, int64_t count) {
+    return optional ? optional + count : nullptr;
+}
+
+/* The product that gives `columns` channels from `column` on, for a chunk; still without operands. */
+static RnMatmul product_for(const Mapping &m, const RnTaps &chunk, int64_t column, int64_t columns,
+                            const RnEpilogue &epilogue, RnTarget y) {
+    const int64_t at = chunk.first * m.width() + column;
+    RnMatmul p = {chunk.positions, columns, m.depth(), {}, {}, {}, {offset(y.data, at), y.add}, m.width(), nullptr};
+    p.epilogue.bias = offset(epilogue.bias, column);
+    p.epilogue.activation = epilogue.activation;
+    p.epilogue.slope = offset(epilogue.slope, at);
+    return p;
+}
+
+static void convolve(RnDevice *device, const RnConv *a, RnDirection direction, const RnEpilogue &epilogue, RnTarget y) {
+    const Mapping m = mapping_of(a, direction);
+    RnTapWalk walk(device, a->window, direction, m.is_direct() ? m.width() : m.depth(), m.depth() * m.width());
+    float *weights = walk.fixed;
+    const float *filter = a->filter;
+    rn_for_each_element(device, m.depth(), m.width(), [=] __device__(int64_t row, int64_t column) {
+        weights[row * m.width() + column] = filter[m.in_filter(row, column)];
+    });
+    while (walk.next()) {
+        if (m.is_direct()) {
+            const RnMatmul p = product_for(m, walk.chunk, 0, m.width(), epilogue, y);
+            sum_directly(device, m, walk.chunk, weights);
+            rn_apply_epilogue(device, &p, walk.chunk.spare, m.width());
+            continue;
+        }
+        for (int64_t group = 0; group < m.groups; group++) {
+            RnMatmul p = product_for(m, walk.chunk, group * m.outs, m.outs, epilogue, y);
+            p.a = unfold(device, m, walk.chunk, group, false);
+            p.b = {weights + group * m.outs, m.width(), false};
+            rn_cuda_matmul(device, &p);
+        }
+    }
+}
+
+void rn_cuda_conv(RnDevice *device, const RnConv *a) {
+    convolve(device, a, RN_OUTPUTS_READ, a->epilogue, a->y);
+}
+
+void rn_cuda_conv_backward_input(RnDevice *device, const RnConv *a) {
+    if (a->dx.data)
+        convolve(device, a, RN_INPUTS_FEED, RnEpilogue{}, a->dx);
+}
+
+/* dweights (+)= the chunk's windows, transposed, times its rows of dy. */
+static void correlate(RnDevice *device, const Mapping m, const RnTaps chunk, const float *dy, RnTarget dweights) {
+    if (m.is_direct()) {
+        rn_fold_columns(
+            device, {1, chunk.positions, nullptr}, m.depth() * m.width(), 0.0f, RnSum(),
+            [=] __device__(int64_t item, int64_t weight) {
+                const int64_t row = weight / m.width(), column = weight % m.width();
+                const float *x = m.source(chunk, item, row / m.ins, column / m.outs);
+                return x ? x[row % m.ins] * dy[item * m.width() + column] : 0.0f;
+            },
+            [=] __device__(int64_t, int64_t weight, float sum) { rn_put(dweights, weight, sum); });
+        return;
+    }
+    for (int64_t group = 0; group < m.groups; group++) {
+        const RnMatmul p = {m.depth(),
+                            m.outs,
+                            chunk.positions,
+                            unfold(device, m, chunk, group, true),
+                            {dy + group * m.outs, m.width(), false},
+                            {},
+                            {dweights.data + group * m.outs, dweights.add},
+                            m.width(),
+                            nullptr};
+        rn_cuda_matmul(device, &p);
+    }
+}
+
+void rn_cuda_conv_backward_filter(RnDevice *device, const RnConv *a) {
+    const Mapping m = mapping_of(a, RN_OUTPUTS_READ);
+    const int64_t positions = rn_window_positions(a->window, RN_OUTPUTS_READ);
+    if (a->dbias)
+        rn_add_column_sums(device, a->dy, positions, m.width(), m.width(), a->dbias);
+    if (!a->dfilter || positions == 0)
+        return;
+    RnTapWalk walk(device, a->window, RN_OUTPUTS_READ, m.is_direct() ? 0 : m.depth(), m.depth() * m.width());
+    float *dweights = walk.fixed, *dfilter = a->dfilter;
+    while (walk.next())
+        correlate(device, m, walk.chunk, a->dy + walk.chunk.first * m.width(), {dweights, walk.chunk.first > 0});
+    rn_for_each_element(device, m.depth(), m.width(), [=] __device__(int64_t row, int64_t column) {
+        dfilter[m.in_filter(row, column)] += dweights[row * m.width() + column];
+    });
+}

@@ -1,0 +1,81 @@
+# The CUDA back end: a library that the programs load when a config asks for it. See docs/gpu.md.
+NVCC ?= nvcc
+NVCC_PATH := $(shell command -v $(NVCC))
+CUDA_HOME ?= $(patsubst %/bin/,%,$(dir $(realpath $(NVCC_PATH))))
+# Machine code for each, and PTX of the last for newer cards.
+CUDA_ARCHS ?= 80 90
+NVCCFLAGS ?= -O2 -lineinfo
+
+CUDA_HOST_SOURCES := $(filter lib/kernel/cuda/%,$(LIB_SOURCES))
+LIB_SOURCES := $(filter-out $(CUDA_HOST_SOURCES),$(LIB_SOURCES))
+CUDA_SOURCES := $(sort $(wildcard lib/kernel/cuda/*.cu)) $(CUDA_HOST_SOURCES) lib/base/error.c
+CUDA_LIBRARY := $(BUILD)/bin/librn-cuda.so
+CUDA_INCLUDES := $(if $(filter /usr,$(CUDA_HOME)),,-isystem $(CUDA_HOME)/include)
+CUDA_CPPFLAGS := -Ilib -D_GNU_SOURCE -DRN_VERSION='"$(VERSION)"'
+CUDA_CFLAGS := $(filter-out -fopenmp -fsanitize%,$(RN_CFLAGS)) -fvisibility=hidden
+CUDA_TARGETS := $(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
+	-gencode=arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
+NVCC_COMPILE := $(NVCC) $(CUDA_CPPFLAGS) -std=c++17 --extended-lambda $(CUDA_TARGETS) $(NVCCFLAGS) \
+	$(if $(WERROR),-Werror=all-warnings) -Xcompiler=-fPIC,-fvisibility=hidden
+
+.PHONY: cuda need-nvcc
+cuda: $(CUDA_LIBRARY) ## build the CUDA back end; plain `make` does too where nvcc is found
+ifeq ($(filter cuda all,$(WITHOUT))$(SANITIZE)$(if $(NVCC_PATH),,missing)$(if $(RN_WITH_CUDA),,later),)
+ifeq ($(filter-out all install,$(MAKECMDGOALS)),)
+all: $(CUDA_LIBRARY)
+endif
+endif
+
+need-nvcc:
+	$(if $(NVCC_PATH),,$(error $(NVCC) was not found: install the CUDA toolkit, or set NVCC))
+
+$(BUILD)/cuda-flags: FORCE | need-nvcc
+	$(call remember,$(NVCC_COMPILE) $(CC) $(CUDA_CFLAGS) $(CFLAGS))
+
+$(BUILD)/obj/cuda/%.cu.o: %.cu $(BUILD)/cuda-flags
+	@mkdir -p $(@D)
+	$(call SAY,NVCC)$(NVCC_COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/cuda/%.c.o: %.c $(BUILD)/cuda-flags
+	@mkdir -p $(@D)
+	$(call SAY,CC)$(CC) $(CUDA_CPPFLAGS) $(CUDA_INCLUDES) $(CUDA_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(CUDA_LIBRARY): $(CUDA_SOURCES:%=$(BUILD)/obj/cuda/%.o)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(NVCC) $(CUDA_TARGETS) -shared $^ -lcublasLt -Xlinker=-z,defs,-rpath,$(CUDA_HOME)/lib64 -o $@
+
+# The same sources over tests/cuda/emulator. Its flags are GCC's: sanitizer checks become calls that it can intercept.
+EMULATOR_CC ?= gcc
+EMULATOR_CXX ?= g++
+EMULATED_LIBRARY := $(BUILD)/tests/cuda/librn-cuda-emulated.so
+EMULATED_SOURCES := $(CUDA_SOURCES) $(sort $(wildcard tests/cuda/emulator/*.c))
+EMULATED_CPPFLAGS := -Itests/cuda/emulator $(CUDA_CPPFLAGS) $(CUDA_INCLUDES) -DRN_WINDOW_CHUNK_FLOATS=4096
+EMULATED_SANITIZERS := -fsanitize=address,alignment,signed-integer-overflow,integer-divide-by-zero,shift-exponent,bounds
+EMULATED_CHECKS = $(EMULATED_SANITIZERS) -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope \
+	--param=asan-instrumentation-with-call-threshold=0 --param=asan-use-after-return=0
+EMULATED_FLAGS = $(EMULATED_CPPFLAGS) -O1 -g1 -fno-strict-aliasing -fcf-protection=none $(EMULATED_CHECKS) -MMD -MP
+EMULATED_WRAPPED := rn_cuda_scratch $(addprefix __asan_,load4 load8 load16 store4 store8 store16)
+$(BUILD)/obj/emulated/tests/cuda/emulator/grid.c.o: EMULATED_CHECKS := -D__SANITIZE_ADDRESS__ -O2 -fno-ipa-ra
+
+$(BUILD)/obj/emulated/%.cu.o: %.cu mk/cuda.mk | need-nvcc
+	@mkdir -p $(@D)
+	$(call SAY,CXX)$(EMULATOR_CXX) -x c++ -std=c++17 -fPIC -fvisibility=hidden -fno-exceptions -Wall -Wextra \
+		-Wno-unknown-pragmas $(if $(WERROR),-Werror) $(EMULATED_FLAGS) -c $< -o $@
+
+$(BUILD)/obj/emulated/%.c.o: %.c mk/cuda.mk | need-nvcc
+	@mkdir -p $(@D)
+	$(call SAY,CC)$(EMULATOR_CC) $(CUDA_CFLAGS) $(EMULATED_FLAGS) -c $< -o $@
+
+$(EMULATED_LIBRARY): $(EMULATED_SOURCES:%=$(BUILD)/obj/emulated/%.o)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(EMULATOR_CXX) -shared $(EMULATED_SANITIZERS) $^ $(EMULATED_WRAPPED:%=-Wl,--wrap=%) -Wl,-z,defs -o $@
+
+CUDA_CASES := $(BUILD)/tests/cuda/run_cases
+$(CUDA_CASES): $(BUILD)/obj/tests/cuda/run_cases.o $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/kernels/*.c)) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(LINK) $^ $(RN_LDLIBS) $(LDLIBS) -o $@
+
+.PHONY: emulated-cuda
+emulated-cuda: $(EMULATED_LIBRARY) $(CUDA_CASES)
+
+tidy/lib/kernel/cuda/% tidy/tests/cuda/%: TIDY_FLAGS += $(CUDA_INCLUDES)

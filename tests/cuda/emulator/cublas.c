@@ -1,0 +1,254 @@
+/* The part of cuBLASLt that the back end uses, with the rules of cublasLt.h and of the manual's table of types. */
+#include "emulator.h"
+
+#include <cublasLt.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { INITIALISED = 0x5eed };
+
+struct cublasLtContext {
+    int mark;
+};
+
+typedef struct __attribute__((may_alias)) {
+    int mark;
+    cudaDataType type;
+    uint64_t rows, columns;
+    int64_t leading;
+} Layout;
+
+typedef struct __attribute__((may_alias)) {
+    int mark;
+    cublasComputeType_t compute;
+    int32_t transposed[2];
+    uint32_t epilogue;
+    const float *bias;
+} Operation;
+
+typedef struct __attribute__((may_alias)) {
+    int mark;
+    uint32_t alignment[4]; /* of A, B, C and D */
+    uint64_t workspace;
+} Preference;
+
+/* An algorithm is good for the problem and the preference that it was chosen for. */
+typedef struct __attribute__((may_alias)) {
+    Preference preference;
+    uint64_t problem;
+} Algorithm;
+
+typedef struct {
+    Operation operation;
+    Layout layouts[4];
+    const void *data[4];
+    float alpha, beta;
+} Product;
+
+const char *cublasLtGetStatusString(cublasStatus_t status) {
+    return status == CUBLAS_STATUS_SUCCESS ? "success" : "emulated failure";
+}
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
+    *lightHandle = malloc(sizeof **lightHandle);
+    if (!*lightHandle)
+        return CUBLAS_STATUS_ALLOC_FAILED;
+    (*lightHandle)->mark = INITIALISED;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
+    free(lightHandle);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t matLayout, size_t size, cudaDataType type,
+                                                 uint64_t rows, uint64_t cols, int64_t ld) {
+    EMU_REQUIRE(size >= sizeof(Layout) && rows > 0 && cols > 0, "a matrix is empty");
+    EMU_REQUIRE(ld >= (int64_t)rows, "a leading dimension of %lld is less than a column of %llu", (long long)ld,
+                (unsigned long long)rows);
+    *(Layout *)matLayout = (Layout){INITIALISED, type, rows, cols, ld};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t matmulDesc, size_t size,
+                                               cublasComputeType_t computeType, cudaDataType_t scaleType) {
+    EMU_REQUIRE(size >= sizeof(Operation) && scaleType == CUDA_R_32F &&
+                    (computeType == CUBLAS_COMPUTE_32F || computeType == CUBLAS_COMPUTE_32F_FAST_TF32),
+                "compute type %d with scale type %d is not emulated", computeType, scaleType);
+    *(Operation *)matmulDesc = (Operation){INITIALISED, computeType, .epilogue = CUBLASLT_EPILOGUE_DEFAULT};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t pref, size_t size) {
+    EMU_REQUIRE(size >= sizeof(Preference), "a preference is too small");
+    *(Preference *)pref = (Preference){INITIALISED, {256, 256, 256, 256}, 0};
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+static cublasStatus_t set(int mark, int attribute, void *field, size_t field_size, const void *value, size_t size) {
+    EMU_REQUIRE(mark == INITIALISED, "a descriptor was used before it was initialised");
+    EMU_REQUIRE(size == field_size, "attribute %d was given %zu bytes, expected %zu", attribute, size, field_size);
+    memcpy(field, value, size);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc, cublasLtMatmulDescAttributes_t attr,
+                                              const void *buf, size_t sizeInBytes) {
+    Operation *o = (Operation *)matmulDesc;
+    if (attr == CUBLASLT_MATMUL_DESC_TRANSA || attr == CUBLASLT_MATMUL_DESC_TRANSB)
+        return set(o->mark, attr, &o->transposed[attr == CUBLASLT_MATMUL_DESC_TRANSB], sizeof(int32_t), buf,
+                   sizeInBytes);
+    if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE)
+        return set(o->mark, attr, &o->epilogue, sizeof o->epilogue, buf, sizeInBytes);
+    EMU_REQUIRE(attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER, "attribute %d of a product is not emulated", attr);
+    return set(o->mark, attr, (void *)&o->bias, sizeof o->bias, buf, sizeInBytes);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,
+                                                    cublasLtMatmulPreferenceAttributes_t attr, const void *buf,
+                                                    size_t sizeInBytes) {
+    Preference *p = (Preference *)pref;
+    if (attr == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
+        return set(p->mark, attr, &p->workspace, sizeof p->workspace, buf, sizeInBytes);
+    const unsigned matrix = attr - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
+    EMU_REQUIRE(matrix < 4, "preference %d is not emulated", attr);
+    return set(p->mark, attr, &p->alignment[matrix], sizeof(uint32_t), buf, sizeInBytes);
+}
+
+static size_t element_size(const Layout *layout) {
+    return layout->type == CUDA_R_16BF ? 2 : 4;
+}
+
+/* Of op(A) or op(B): axis 0 is its rows, and 1 its columns. */
+static uint64_t extent(const Product *p, int operand, int axis) {
+    return axis != (p->operation.transposed[operand] == CUBLAS_OP_T) ? p->layouts[operand].columns
+                                                                     : p->layouts[operand].rows;
+}
+
+static Product describe(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                        const cublasLtMatrixLayout_t layouts[4]) {
+    Product p = {.operation = *(Operation *)operation};
+    const Layout *a = p.layouts, *b = a + 1, *c = a + 2, *d = a + 3;
+    for (int i = 0; i < 4; i++)
+        p.layouts[i] = *(Layout *)layouts[i];
+    EMU_REQUIRE(handle->mark == INITIALISED && p.operation.mark == INITIALISED && a->mark == INITIALISED &&
+                    b->mark == INITIALISED && c->mark == INITIALISED && d->mark == INITIALISED,
+                "a descriptor was used before it was initialised");
+    EMU_REQUIRE(a->type == b->type && c->type == CUDA_R_32F && d->type == CUDA_R_32F &&
+                    (a->type == CUDA_R_32F || (a->type == CUDA_R_16BF && p.operation.compute == CUBLAS_COMPUTE_32F)),
+                "the types of a product are not among those supported");
+    EMU_REQUIRE(extent(&p, 0, 1) == extent(&p, 1, 0) && extent(&p, 0, 0) == d->rows && extent(&p, 1, 1) == d->columns &&
+                    c->rows == d->rows && c->columns == d->columns,
+                "the shapes of a product do not fit");
+    EMU_REQUIRE(p.operation.epilogue == (p.operation.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT),
+                "epilogue %u does not go with its bias", p.operation.epilogue);
+    return p;
+}
+
+static uint64_t fingerprint(const Product *p) {
+    uint64_t hash = p->operation.epilogue * 4 + (uint64_t)(p->operation.transposed[0] * 2 + p->operation.transposed[1]);
+    for (const Layout *layout = p->layouts; layout < p->layouts + 4; layout++)
+        hash = ((hash * 1000003 + layout->rows) * 1000003 + layout->columns) * 1000003 + (uint64_t)layout->leading;
+    return hash;
+}
+
+/* The real one promises no algorithm for any form. This one has none for some, so that the way round is taken too. */
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t operationDesc,
+                                              cublasLtMatrixLayout_t Adesc, cublasLtMatrixLayout_t Bdesc,
+                                              cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
+                                              cublasLtMatmulPreference_t preference, int requestedAlgoCount,
+                                              cublasLtMatmulHeuristicResult_t heuristicResultsArray[],
+                                              int *returnAlgoCount) {
+    const Product p = describe(lightHandle, operationDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc});
+    const Preference *wanted = (Preference *)preference;
+    EMU_REQUIRE(wanted->mark == INITIALISED && requestedAlgoCount > 0,
+                "a preference was used before it was initialised");
+    const bool is_bfloat16 = p.layouts[0].type == CUDA_R_16BF;
+    if ((is_bfloat16 && (wanted->alignment[0] < 16 || wanted->alignment[1] < 16)) ||
+        ((is_bfloat16 || p.operation.bias) && wanted->alignment[3] < 8))
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    *heuristicResultsArray = (cublasLtMatmulHeuristicResult_t){.workspaceSize = wanted->workspace};
+    *(Algorithm *)&heuristicResultsArray->algo = (Algorithm){*wanted, fingerprint(&p)};
+    *returnAlgoCount = 1;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+/* op(A) by rows, or op(B) by columns, as floats with `depth` to a line. The caller frees it. */
+static float *read_operand(const Product *p, int operand, uint64_t lines, uint64_t depth) {
+    float *values = malloc(lines * depth * sizeof *values);
+    EMU_REQUIRE(values, "out of host memory");
+    const Layout *layout = &p->layouts[operand];
+    const bool lines_are_columns = operand != (p->operation.transposed[operand] == CUBLAS_OP_T);
+    for (uint64_t i = 0; i < lines * depth; i++) {
+        const uint64_t line = i / depth, k = i % depth, leading = (uint64_t)layout->leading;
+        const uint64_t at = lines_are_columns ? line * leading + k : k * leading + line;
+        uint32_t bits = layout->type == CUDA_R_16BF ? (uint32_t)((const uint16_t *)p->data[operand])[at] << 16
+                                                    : ((const uint32_t *)p->data[operand])[at];
+        if (p->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32)
+            bits &= 0xffffe000u;
+        memcpy(values + i, &bits, sizeof bits);
+    }
+    return values;
+}
+
+__attribute__((no_sanitize("address", "undefined"))) static float dot(const float *a, const float *b, uint64_t count) {
+    double sum = 0;
+    for (uint64_t i = 0; i < count; i++)
+        sum += (double)a[i] * b[i];
+    return (float)sum;
+}
+
+static void multiply(const void *bytes) {
+    const Product *p = bytes;
+    const Layout *c = &p->layouts[2], *d = &p->layouts[3];
+    const uint64_t depth = extent(p, 0, 1);
+    float *a = read_operand(p, 0, d->rows, depth), *b = read_operand(p, 1, d->columns, depth);
+    for (uint64_t column = 0; column < d->columns; column++)
+        for (uint64_t row = 0; row < d->rows; row++) {
+            float value = p->alpha * dot(a + row * depth, b + column * depth, depth);
+            if (p->beta != 0)
+                value += p->beta * ((const float *)p->data[2])[column * (uint64_t)c->leading + row];
+            ((float *)p->data[3])[column * (uint64_t)d->leading + row] =
+                value + (p->operation.bias ? p->operation.bias[row] : 0);
+        }
+    free(a);
+    free(b);
+}
+
+static void check_memory(const Product *p, const Preference *promised) {
+    for (int i = 0; i < 4; i++) {
+        const Layout *layout = &p->layouts[i];
+        emu_heap_check(p->data[i],
+                       ((layout->columns - 1) * (uint64_t)layout->leading + layout->rows) * element_size(layout),
+                       "cublasLtMatmul");
+        EMU_REQUIRE(promised->alignment[i] >= element_size(layout) &&
+                        (uintptr_t)p->data[i] % promised->alignment[i] == 0,
+                    "matrix %c is not aligned to the %u bytes that its algorithm was chosen for", 'A' + i,
+                    promised->alignment[i]);
+    }
+    EMU_REQUIRE(p->data[2] != p->data[3] || p->layouts[2].leading == p->layouts[3].leading,
+                "C is D, with another layout");
+    EMU_REQUIRE(p->data[3] != p->data[0] && p->data[3] != p->data[1], "D is also an operand");
+    if (p->operation.bias)
+        emu_heap_check(p->operation.bias, p->layouts[3].rows * sizeof(float), "the bias of cublasLtMatmul");
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc, const void *alpha,
+                              const void *A, cublasLtMatrixLayout_t Adesc, const void *B, cublasLtMatrixLayout_t Bdesc,
+                              const void *beta, const void *C, cublasLtMatrixLayout_t Cdesc, void *D,
+                              cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t *algo, void *workspace,
+                              size_t workspaceSizeInBytes, cudaStream_t stream) {
+    Product p = describe(lightHandle, computeDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc});
+    memcpy((void *)p.data, (const void *[]){A, B, C, D}, sizeof p.data);
+    p.alpha = *(const float *)alpha;
+    p.beta = *(const float *)beta;
+    const Algorithm *algorithm = (const Algorithm *)algo;
+    EMU_REQUIRE(algorithm->problem == fingerprint(&p), "an algorithm was chosen for another problem");
+    EMU_REQUIRE((uintptr_t)workspace % 256 == 0 && workspaceSizeInBytes >= algorithm->preference.workspace,
+                "the workspace is misaligned, or smaller than its algorithm needs");
+    emu_heap_check(workspace, workspaceSizeInBytes, "the workspace of cublasLtMatmul");
+    check_memory(&p, &algorithm->preference);
+    emu_enqueue(stream, multiply, &p, sizeof p);
+    return CUBLAS_STATUS_SUCCESS;
+}

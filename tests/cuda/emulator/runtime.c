@@ -1,0 +1,244 @@
+/* RN_EMULATED_CARDS, RN_EMULATED_DRIVER and RN_EMULATED_MIB describe the machine. RN_EMULATED_REPORT asks for a line
+ * at the end that says how often the host waited. */
+#include "emulator.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel/cuda/cuda.h"
+
+typedef struct Item {
+    struct Item *next;
+    EmuWork *work;
+    max_align_t bytes[];
+} Item;
+
+/* All streams share one queue, but work must name the live stream: the default one is not ordered with it. */
+struct CUstream_st {
+    int unused;
+};
+struct CUevent_st {
+    uint64_t after; /* how many items */
+};
+
+static Item *first, **last = &first;
+static uint64_t queued, done, waits;
+static cudaStream_t live_stream;
+static int current_card = -1;
+static cudaError_t last_error;
+static struct {
+    char *start;
+    size_t size;
+} pinned;
+
+void emu_abort(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("CUDA emulator: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    abort();
+}
+
+static int setting(const char *name, int fallback) {
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : fallback;
+}
+
+static void require_stream(cudaStream_t stream) {
+    EMU_REQUIRE(stream && stream == live_stream, "work was sent to the default stream or to one that is gone");
+}
+
+void emu_enqueue(cudaStream_t stream, EmuWork *work, const void *bytes, size_t size) {
+    require_stream(stream);
+    EMU_REQUIRE(last_error == cudaSuccess, "an error was left for cudaGetLastError, where a library will find it");
+    Item *item = malloc(sizeof *item + size);
+    EMU_REQUIRE(item, "out of host memory");
+    item->next = NULL;
+    item->work = work;
+    memcpy(item->bytes, bytes, size);
+    *last = item;
+    last = &item->next;
+    queued++;
+}
+
+static void run_until(uint64_t count) {
+    if (done >= count)
+        return;
+    waits++;
+    emu_heap_set_accessible(true);
+    for (; done < count; done++) {
+        Item *item = first;
+        item->work(item->bytes);
+        first = item->next;
+        free(item);
+    }
+    if (!first)
+        last = &first;
+    emu_heap_set_accessible(false);
+}
+
+cudaError_t cudaGetLastError(void) {
+    const cudaError_t error = last_error;
+    last_error = cudaSuccess;
+    return error;
+}
+
+const char *cudaGetErrorString(cudaError_t error) {
+    return error == cudaErrorMemoryAllocation ? "out of memory" : "emulated failure";
+}
+
+cudaError_t cudaDriverGetVersion(int *driverVersion) {
+    *driverVersion = setting("RN_EMULATED_DRIVER", CUDART_VERSION);
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int *count) {
+    *count = setting("RN_EMULATED_CARDS", 1);
+    if (setting("RN_EMULATED_DRIVER", CUDART_VERSION) / 1000 < CUDART_VERSION / 1000)
+        return cudaErrorInsufficientDriver;
+    return *count ? cudaSuccess : cudaErrorNoDevice;
+}
+
+cudaError_t cudaSetDevice(int device) {
+    EMU_REQUIRE(device >= 0 && device < setting("RN_EMULATED_CARDS", 1), "there is no card %d", device);
+    current_card = device;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
+    EMU_REQUIRE(device >= 0 && device < setting("RN_EMULATED_CARDS", 1), "there is no card %d", device);
+    *prop = (struct cudaDeviceProp){.name = "Emulated card",
+                                    .major = 8,
+                                    .minor = 6,
+                                    .multiProcessorCount = 4,
+                                    .sharedMemPerBlockOptin = EMU_MOST_SHARED};
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+    EMU_REQUIRE(current_card >= 0, "a card was used before cudaSetDevice, which makes a context on card 0");
+    emu_heap_usage(free, total);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
+    EMU_REQUIRE(current_card >= 0 && !live_stream && flags <= cudaStreamNonBlocking,
+                "expected one stream, on a chosen card");
+    *pStream = live_stream = malloc(sizeof *live_stream);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    require_stream(stream);
+    run_until(queued);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    if (getenv("RN_EMULATED_REPORT"))
+        fprintf(stderr, "CUDA emulator: %llu waits, %llu calls\n", (unsigned long long)waits,
+                (unsigned long long)queued);
+    cudaStreamSynchronize(stream);
+    free(stream);
+    live_stream = NULL;
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
+    (void)flags;
+    *event = calloc(1, sizeof **event);
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    require_stream(stream);
+    event->after = queued;
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    run_until(event->after);
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    free(event);
+    return cudaSuccess;
+}
+
+typedef struct {
+    void *start;
+    size_t bytes, capacity;
+} Poison;
+
+static void poison(const void *bytes) {
+    const Poison *p = bytes;
+    emu_heap_poison(p->start, p->bytes, p->capacity);
+}
+
+cudaError_t cudaMalloc(void **devPtr, size_t size) {
+    *devPtr = emu_heap_allocate(size);
+    if (!*devPtr)
+        return last_error = cudaErrorMemoryAllocation;
+    emu_enqueue(live_stream, poison, &(Poison){*devPtr, size, size}, sizeof(Poison));
+    return cudaSuccess;
+}
+
+/* The real one "may" wait for the card, so nothing may count on it. */
+cudaError_t cudaFree(void *devPtr) {
+    EMU_REQUIRE(!devPtr || done == queued, "cudaFree while work that may use the block is still queued");
+    if (devPtr)
+        emu_heap_release(devPtr);
+    return cudaSuccess;
+}
+
+/* The linker sends the back end's calls here: scratch memory is poisoned each time, and is no larger than was asked. */
+void *__real_rn_cuda_scratch(RnDevice *device, RnScratchLevel level, size_t bytes);
+void *__wrap_rn_cuda_scratch(RnDevice *device, RnScratchLevel level, size_t bytes);
+void *__wrap_rn_cuda_scratch(RnDevice *device, RnScratchLevel level, size_t bytes) {
+    void *scratch = __real_rn_cuda_scratch(device, level, bytes);
+    if (scratch)
+        emu_enqueue(live_stream, poison, &(Poison){scratch, bytes, rn_cuda_of(device)->scratch[level].size},
+                    sizeof(Poison));
+    return scratch;
+}
+
+cudaError_t cudaMallocHost(void **ptr, size_t size) {
+    EMU_REQUIRE(!pinned.start, "expected one block of pinned memory");
+    *ptr = pinned.start = malloc(pinned.size = size);
+    return *ptr ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t cudaFreeHost(void *ptr) {
+    EMU_REQUIRE(ptr == pinned.start && done == queued, "cudaFreeHost of memory that is not pinned, or still in use");
+    free(ptr);
+    pinned.start = NULL;
+    return cudaSuccess;
+}
+
+typedef struct {
+    void *to;
+    const void *from;
+    size_t bytes;
+} Copy;
+
+static void copy(const void *bytes) {
+    const Copy *c = bytes;
+    memcpy(c->to, c->from, c->bytes);
+}
+
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind, cudaStream_t stream) {
+    const bool is_upload = kind == cudaMemcpyHostToDevice;
+    EMU_REQUIRE(is_upload || kind == cudaMemcpyDeviceToHost, "copies of kind %d are not emulated", kind);
+    emu_heap_check(is_upload ? dst : src, count, "cudaMemcpyAsync");
+    EMU_REQUIRE(!emu_heap_holds(is_upload ? src : dst), "cudaMemcpyAsync was given device memory as the host's");
+    const uintptr_t at = (uintptr_t)src - (uintptr_t)pinned.start;
+    EMU_REQUIRE(!is_upload || (at < pinned.size && at + count <= pinned.size),
+                "an upload from memory that is not pinned may wait");
+    emu_enqueue(stream, copy, &(Copy){dst, src, count}, sizeof(Copy));
+    return cudaSuccess;
+}
