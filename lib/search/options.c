@@ -30,6 +30,7 @@ const RnOptionSpec rn_search_options[] = {
     RN_OPT_FLOAT(RnSearchOptions, ctc_scale, .fallback = "0.3", RN_RANGE(0, 1),
                  .help = "CTC's weight in the joint search; the decoder has the rest"),
     RN_OPT_STRING(RnSearchOptions, lm, .help = "a language model to fuse: a checkpoint or an ARPA file"),
+    RN_OPT_STRING(RnSearchOptions, lm_config, .help = "the config of a language model whose checkpoint holds none"),
     RN_OPT_CHOICE(RnSearchOptions, lm_unit, .fallback = "'auto'", RN_CHOICES("auto", "label", "word"),
                   .help = "what an ARPA file's tokens are: auto, label or word"),
     RN_OPT_FLOAT(RnSearchOptions, lm_scale, .fallback = "0.3", RN_RANGE(0, 1000),

@@ -19,7 +19,7 @@ typedef struct {
     double max_length_ratio;
     double length_normalization_exponent; /* negative if not given: the default depends on the method */
     double ctc_scale;
-    const char *lm;
+    const char *lm, *lm_config;
     int lm_unit; /* an RnLmUnit */
     double lm_scale, insertion_bonus, unknown_word_score;
     const char *prior;

@@ -1,0 +1,41 @@
+/* A trained model, ready to run: a checkpoint's weights in the network of its config, on a device. */
+#pragma once
+
+#include "base/config.h"
+#include "ckpt/ckpt.h"
+#include "data/dataset.h"
+#include "nn/pass.h"
+
+typedef struct {
+    const char *checkpoint;
+    RnStrings configs; /* with none, the config is the one in the checkpoint */
+    const RnOverride *overrides;
+    size_t override_count;
+    bool needs_vocab; /* if nothing else has one, take it from the config's training set */
+} RnModelSource;
+
+typedef struct {
+    const char *path;
+    RnConfig config;
+    /* A config from a checkpoint is data: nothing that it names is opened or run. These options of its `search` were
+     * taken out for that reason. */
+    RnValue *withheld;
+    RnSchema schema;         /* the data keys, as far as they are known */
+    bool schema_is_complete; /* otherwise rn_model_load() needs a dataset's */
+
+    /* After rn_model_load(). */
+    RnNetwork *network;
+    RnPass *pass;
+
+    RnCkpt *ckpt;
+    RnArena arena;
+} RnModel;
+
+/* Reads the checkpoint and the config. */
+RN_MUST_USE RnModel *rn_model_open(const RnModelSource *source, RnError *err);
+/* The device that the config asks for. A checkpoint's own config does not ask: it tells of the machine that trained. */
+RN_MUST_USE RnDevice *rn_model_open_device(RnModel *model, int threads, RnError *err);
+/* Builds the network, and puts the weights on the device, which is borrowed. What the model's schema leaves out comes
+ * from `data`, which may be NULL. */
+RN_MUST_USE bool rn_model_load(RnModel *model, const RnSchema *data, RnDevice *device, RnError *err);
+void rn_model_free(RnModel *model); /* accepts NULL */

@@ -1,0 +1,239 @@
+#include "search/beam.h"
+
+#include "search/scorer.h"
+
+struct RnBeamPrefix {
+    int32_t parent, label;
+    int32_t place; /* among the live entries, or -1 */
+};
+
+/* One sequence's candidates for the next step, and its results so far. */
+struct RnBeamPool {
+    RnBeamEntries offers, ended;
+    double floor; /* `width` offers are better than this */
+};
+
+static int compare_entries(const void *left, const void *right) {
+    const RnBeamEntry *a = left, *b = right;
+    if (a->rank != b->rank)
+        return a->rank > b->rank ? -1 : 1;
+    if (a->length != b->length)
+        return a->length - b->length;
+    return a->origin != b->origin ? a->origin - b->origin : a->last_label - b->last_label;
+}
+
+static void keep_best(RnBeamEntries *entries, size_t count) {
+    if (entries->count > 1)
+        qsort(entries->items, entries->count, sizeof *entries->items, compare_entries);
+    entries->count = RN_MIN(entries->count, count);
+}
+
+/* The end counts as a label, so that all offers of a label-synchronous step have the same length. */
+static double normalised(const RnBeamEntry *entry, double exponent) {
+    const double total = entry->score + entry->fusion, length = RN_MAX(entry->length + entry->ended, 1);
+    return exponent == 0 ? total : total / (exponent == 1 ? length : pow(length, exponent));
+}
+
+static void offer(RnBeam *beam, RnBeamEntry entry) {
+    RnBeamPool *pool = &beam->pools.items[entry.sequence];
+    const size_t width = (size_t)beam->settings.width;
+    entry.rank = normalised(&entry, beam->settings.normalise_early ? beam->settings.exponent : 0);
+    if (entry.rank < pool->floor || entry.rank == -INFINITY)
+        return;
+    RN_PUSH(&pool->offers, entry);
+    if (pool->offers.count == 2 * width) {
+        keep_best(&pool->offers, width);
+        pool->floor = pool->offers.items[width - 1].rank;
+    }
+}
+
+static double fusion_score(const RnBeamSettings *settings, RnLmState state, int32_t label) {
+    const RnLmScore score =
+        settings->lm ? settings->lm->score(settings->lm, state, label) : (RnLmScore){.tokens = label != RN_LM_END};
+    return settings->lm_scale * score.log_probability + settings->insertion_bonus * score.tokens;
+}
+
+void rn_beam_stay(RnBeam *beam, size_t place, double score, double blank_score) {
+    RnBeamEntry *stay = &beam->stays.items[place];
+    stay->score = rn_log_add(stay->score, score);
+    stay->blank_score = rn_log_add(stay->blank_score, blank_score);
+}
+
+void rn_beam_extend(RnBeam *beam, size_t place, int32_t label, double score) {
+    RnBeamEntry entry = beam->stays.items[place];
+    const int32_t child = rn_pair_map_find(&beam->children, entry.prefix, label);
+    if (child >= 0 && beam->prefixes.items[child].place >= 0) {
+        rn_beam_stay(beam, (size_t)beam->prefixes.items[child].place, score, -INFINITY);
+        return;
+    }
+    entry.grew = true;
+    entry.length++;
+    entry.last_label = label;
+    entry.score = score;
+    entry.blank_score = -INFINITY;
+    entry.fusion += fusion_score(&beam->settings, entry.lm_state, label);
+    offer(beam, entry);
+}
+
+void rn_beam_end(RnBeam *beam, size_t place, double score) {
+    RnBeamEntry entry = beam->stays.items[place];
+    entry.ended = true;
+    entry.score = score;
+    entry.fusion += fusion_score(&beam->settings, entry.lm_state, RN_LM_END);
+    offer(beam, entry);
+}
+
+static void open_step(RnBeam *beam) {
+    beam->stays.count = 0;
+    for (size_t place = 0; place < beam->live.count; place++) {
+        RnBeamEntry stay = beam->live.items[place];
+        stay.origin = beam->prefixes.items[stay.prefix].place = (int32_t)place;
+        stay.grew = false;
+        stay.score = stay.blank_score = -INFINITY;
+        RN_PUSH(&beam->stays, stay);
+    }
+}
+
+/* Hands the live entries' states to the language model, to begin or to advance them. */
+static bool update_lm(RnBeam *beam, bool begin, RnError *err) {
+    RnLm *lm = beam->settings.lm;
+    const int64_t count = (int64_t)beam->live.count;
+    if (!lm || count == 0)
+        return true;
+    beam->lm_states.count = beam->labels.count = 0;
+    for (const RnBeamEntry *entry = beam->live.items; entry < beam->live.items + count; entry++) {
+        RN_PUSH(&beam->lm_states, entry->lm_state);
+        RN_PUSH(&beam->labels, entry->grew ? entry->last_label : -1);
+    }
+    if (!(begin ? lm->begin(lm, beam->lm_states.items, count, err)
+                : lm->advance(lm, beam->lm_states.items, beam->labels.items, count, err)))
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        beam->live.items[i].lm_state = beam->lm_states.items[i];
+    return true;
+}
+
+bool rn_beam_begin(RnBeam *beam, size_t sequence_count, RnError *err) {
+    beam->sequence_count = sequence_count;
+    beam->live.count = beam->prefixes.count = 0;
+    rn_pair_map_clear(&beam->children);
+    while (beam->pools.count < sequence_count)
+        RN_PUSH(&beam->pools, (RnBeamPool){0});
+    for (int32_t i = 0; i < (int32_t)sequence_count; i++) {
+        RnBeamPool *pool = &beam->pools.items[i];
+        pool->offers.count = pool->ended.count = 0;
+        pool->floor = -INFINITY;
+        RN_PUSH(&beam->prefixes, (RnBeamPrefix){-1, -1, -1});
+        RN_PUSH(&beam->live, (RnBeamEntry){.sequence = i, .prefix = i, .last_label = -1, .grew = true, .state = i});
+    }
+    if (!update_lm(beam, true, err))
+        return false;
+    open_step(beam);
+    return true;
+}
+
+static bool make_live(RnBeam *beam, RnBeamEntry entry, RnError *err) {
+    if (entry.grew) {
+        const int32_t parent = entry.prefix;
+        entry.prefix = rn_pair_map_find(&beam->children, parent, entry.last_label);
+        if (entry.prefix < 0) {
+            entry.prefix = (int32_t)beam->prefixes.count;
+            RN_PUSH(&beam->prefixes, (RnBeamPrefix){parent, entry.last_label, -1});
+            if (!rn_pair_map_insert(&beam->children, parent, entry.last_label, entry.prefix, err))
+                return false;
+        }
+    }
+    RN_PUSH(&beam->live, entry);
+    return true;
+}
+
+static bool select_offers(RnBeam *beam, RnBeamPool *pool, RnError *err) {
+    const size_t width = (size_t)beam->settings.width, ended_before = pool->ended.count;
+    keep_best(&pool->offers, width);
+    size_t better_ended = 0;
+    for (size_t i = 0; i < pool->offers.count; i++) {
+        const RnBeamEntry entry = pool->offers.items[i];
+        while (better_ended < ended_before && pool->ended.items[better_ended].rank >= entry.rank)
+            better_ended++;
+        if (i + better_ended >= width)
+            break;
+        if (entry.ended)
+            RN_PUSH(&pool->ended, entry);
+        else if (!make_live(beam, entry, err))
+            return false;
+    }
+    if (pool->ended.count > ended_before)
+        keep_best(&pool->ended, width);
+    pool->offers.count = 0;
+    pool->floor = -INFINITY;
+    return true;
+}
+
+bool rn_beam_advance(RnBeam *beam, RnError *err) {
+    for (size_t place = 0; place < beam->stays.count; place++) {
+        beam->prefixes.items[beam->stays.items[place].prefix].place = -1;
+        offer(beam, beam->stays.items[place]);
+    }
+    beam->live.count = 0;
+    for (size_t i = 0; i < beam->sequence_count; i++)
+        if (!select_offers(beam, &beam->pools.items[i], err))
+            return false;
+    if (!update_lm(beam, false, err))
+        return false;
+    open_step(beam);
+    return true;
+}
+
+bool rn_beam_step(RnBeam *beam, RnStepper *stepper, int32_t begin_label, RnTensor **output, RnError *err) {
+    beam->parents.count = beam->labels.count = 0;
+    for (size_t place = 0; place < beam->live.count; place++) {
+        const RnBeamEntry *entry = &beam->live.items[place];
+        if (entry->grew) {
+            RN_PUSH(&beam->parents, entry->state);
+            RN_PUSH(&beam->labels, entry->length > 0 ? entry->last_label : begin_label);
+        }
+    }
+    *output = NULL;
+    if (beam->labels.count == 0)
+        return true;
+    int32_t state;
+    *output =
+        rn_stepper_step(stepper, beam->parents.items, beam->labels.items, (int64_t)beam->labels.count, &state, err);
+    for (size_t place = 0; *output && place < beam->live.count; place++)
+        if (beam->live.items[place].grew)
+            beam->stays.items[place].state = beam->live.items[place].state = state++;
+    return *output != NULL;
+}
+
+RnResult rn_beam_result(RnBeam *beam, size_t sequence, RnArena *arena) {
+    RnBeamEntries *ended = &beam->pools.items[sequence].ended;
+    for (size_t i = 0; i < ended->count; i++)
+        ended->items[i].rank = normalised(&ended->items[i], beam->settings.exponent);
+    keep_best(ended, ended->count);
+    RnHypothesis *hypotheses = rn_arena_alloc(arena, ended->count + 1, sizeof *hypotheses);
+    hypotheses[0].score = -INFINITY; /* stands if the model allows nothing at all */
+    for (size_t i = 0; i < ended->count; i++) {
+        const RnBeamEntry *entry = &ended->items[i];
+        int32_t *labels = rn_arena_alloc(arena, (size_t)entry->length + 1, sizeof *labels);
+        for (int32_t at = entry->length, node = entry->prefix; at > 0; node = beam->prefixes.items[node].parent)
+            labels[--at] = beam->prefixes.items[node].label;
+        hypotheses[i] = (RnHypothesis){labels, entry->length, entry->rank};
+    }
+    return (RnResult){.hypotheses = hypotheses, .count = RN_MAX((int64_t)ended->count, 1)};
+}
+
+void rn_beam_free(RnBeam *beam) {
+    for (size_t i = 0; i < beam->pools.count; i++) {
+        free(beam->pools.items[i].offers.items);
+        free(beam->pools.items[i].ended.items);
+    }
+    free(beam->pools.items);
+    free(beam->live.items);
+    free(beam->stays.items);
+    free(beam->prefixes.items);
+    rn_pair_map_free(&beam->children);
+    free(beam->labels.items);
+    free(beam->parents.items);
+    free(beam->lm_states.items);
+    *beam = (RnBeam){0};
+}

@@ -1,0 +1,43 @@
+/* What the methods see of a search. */
+#pragma once
+
+#include "search/beam.h"
+#include "search/scorer.h"
+#include "search/search.h"
+
+struct RnSearch {
+    RnSearchOptions options;
+    const RnSearchMethod *method;
+    RnNetwork *network;
+    RnPass *pass;
+    RnHead head, second_head, aligner;
+    bool has_input; /* the head reads more than its labels */
+    RnVocab *vocab;
+    RnLabelSet labels;
+    RnStepper *stepper; /* if the head runs stepwise */
+    RnScorer frame_scorer, label_scorer;
+    RnBeam beam;
+
+    /* The batch, whose pass has begun. */
+    RnRecord *records;
+    size_t count;
+    RnResult *results; /* for the method to fill; they hold the records' labels if it reads those */
+    RnArena arena;
+};
+
+/* Whether a class can be a label in a hypothesis. */
+bool rn_search_emits(const RnSearch *search, int32_t label);
+/* The most labels in a hypothesis of a stepwise search. */
+int64_t rn_search_length_limit(const RnSearch *search, int32_t sequence);
+/* How many of a row's likeliest classes a beam search tries. */
+int64_t rn_search_candidates(const RnSearch *search);
+void rn_search_set_result(RnSearch *search, size_t sequence, RnHypothesis hypothesis);
+void rn_search_take_beam_results(RnSearch *search);
+
+RN_MUST_USE bool rn_search_ctc(RnSearch *search, RnError *err);
+RN_MUST_USE bool rn_search_attention(RnSearch *search, RnError *err); /* with a second head, jointly with CTC */
+RN_MUST_USE bool rn_search_transducer(RnSearch *search, RnError *err);
+RN_MUST_USE bool rn_search_sample(RnSearch *search, RnError *err);
+RN_MUST_USE bool rn_search_score(RnSearch *search, RnError *err);
+/* Aligns each result's first hypothesis with the aligner. */
+RN_MUST_USE bool rn_search_align(RnSearch *search, RnError *err);

@@ -1,0 +1,143 @@
+/* Drawing from a decoder. A language model continues the labels that its record has. */
+#include <string.h>
+
+#include "base/map.h"
+#include "search/methods/methods.h"
+
+typedef struct {
+    int32_t sequence;
+    RnHypothesis prompt;
+    uint64_t key; /* of the seed, the tag and the sample's number, so that batching does not matter */
+    RnLabels labels;
+    double score;
+} Sample;
+
+typedef struct {
+    int32_t label;
+    float score;
+    double weight;
+} Choice;
+
+typedef struct {
+    RnSearch *search;
+    Sample *samples;
+    size_t total, live_count;
+    int32_t *live, *parents, *labels; /* by row of the step */
+    Choice *choices;
+} Sampler;
+
+static int compare_choices(const void *left, const void *right) {
+    const Choice *a = left, *b = right;
+    return a->score != b->score ? (a->score > b->score ? -1 : 1) : a->label - b->label;
+}
+
+static int32_t draw(const Sampler *sampler, const float *scores, double uniform) {
+    const RnSearch *search = sampler->search;
+    const RnSearchOptions *options = &search->options;
+    Choice *choices = sampler->choices;
+    size_t count = 0, best = 0;
+    for (int32_t label = 0; label < search->head.classes; label++) {
+        if (label == search->labels.end || rn_search_emits(search, label)) {
+            choices[count] = (Choice){label, scores[label], 0};
+            best = scores[label] > choices[best].score ? count : best;
+            count++;
+        }
+    }
+    const Choice likeliest = choices[best];
+    if (options->temperature == 0)
+        return likeliest.label;
+    if (options->top_k > 0 || options->top_p < 1)
+        qsort(choices, count, sizeof *choices, compare_choices);
+    if (options->top_k > 0)
+        count = RN_MIN(count, (size_t)options->top_k);
+    double sum = 0; /* the weights are running sums */
+    for (size_t i = 0; i < count; i++)
+        choices[i].weight = sum += exp((choices[i].score - likeliest.score) / options->temperature);
+    while (count > 1 && choices[count - 2].weight >= options->top_p * sum)
+        count--;
+    size_t drawn = 0;
+    while (drawn + 1 < count && choices[drawn].weight <= uniform * choices[count - 1].weight)
+        drawn++;
+    return choices[drawn].label;
+}
+
+static int32_t next_label(const Sampler *sampler, const Sample *sample, const float *scores) {
+    const int64_t at = (int64_t)sample->labels.count;
+    if (at < sample->prompt.length)
+        return sample->prompt.labels[at];
+    if (at - sample->prompt.length >= rn_search_length_limit(sampler->search, sample->sequence))
+        return sampler->search->labels.end;
+    return draw(sampler, scores, rn_random_uniform(sample->key, (uint32_t)at));
+}
+
+static bool take_step(Sampler *sampler, RnError *err) {
+    RnSearch *search = sampler->search;
+    int32_t first;
+    RnScores scores;
+    const RnTensor *logits =
+        rn_stepper_step(search->stepper, sampler->parents, sampler->labels, (int64_t)sampler->live_count, &first, err);
+    if (!logits || !rn_scorer_read(&search->label_scorer, logits, (RnScoreRequest){.all = true}, &scores, err))
+        return false;
+    sampler->live_count = 0;
+    for (int32_t row = 0; row < scores.rows; row++) {
+        Sample *sample = &sampler->samples[sampler->live[row]];
+        const float *next = scores.all + row * scores.classes;
+        const int32_t label = next_label(sampler, sample, next);
+        sample->score += next[label];
+        if (label == search->labels.end && (int64_t)sample->labels.count >= sample->prompt.length)
+            continue;
+        RN_PUSH(&sample->labels, label);
+        sampler->live[sampler->live_count] = sampler->live[row];
+        sampler->parents[sampler->live_count] = first + row;
+        sampler->labels[sampler->live_count++] = label;
+    }
+    return true;
+}
+
+static Sampler start(RnSearch *search, size_t per_sequence) {
+    RnArena *arena = &search->arena;
+    const size_t total = search->count * per_sequence;
+    Sampler sampler = {
+        .search = search,
+        .samples = rn_arena_alloc(arena, total, sizeof(Sample)),
+        .total = total,
+        .live_count = total,
+        .live = rn_arena_alloc(arena, total, sizeof(int32_t)),
+        .parents = rn_arena_alloc(arena, total, sizeof(int32_t)),
+        .labels = rn_arena_alloc(arena, total, sizeof(int32_t)),
+        .choices = rn_arena_alloc(arena, (size_t)search->head.classes, sizeof(Choice)),
+    };
+    for (size_t i = 0; i < total; i++) {
+        const int32_t sequence = (int32_t)(i / per_sequence);
+        const char *tag = search->records[sequence].tag;
+        const uint64_t key = rn_random_fold((uint64_t)search->options.seed, rn_hash(tag, strlen(tag)));
+        Sample *sample = &sampler.samples[i];
+        *sample = (Sample){.sequence = sequence, .key = rn_random_fold(key, i % per_sequence)};
+        if (search->results[sequence].hypotheses)
+            sample->prompt = search->results[sequence].hypotheses[0];
+        if (sample->prompt.length > 0 && sample->prompt.labels[sample->prompt.length - 1] == search->labels.end)
+            sample->prompt.length--; /* a vocabulary's seq_postfix */
+        sampler.live[i] = (int32_t)i;
+        sampler.parents[i] = sequence;
+        sampler.labels[i] = search->labels.begin;
+    }
+    return sampler;
+}
+
+bool rn_search_sample(RnSearch *search, RnError *err) {
+    const size_t per_sequence = (size_t)RN_MAX(search->options.nbest, 1);
+    Sampler sampler = start(search, per_sequence);
+    bool ok = rn_stepper_begin(search->stepper, err);
+    while (ok && sampler.live_count > 0)
+        ok = take_step(&sampler, err);
+    RnHypothesis *drawn = rn_arena_alloc(&search->arena, sampler.total, sizeof *drawn);
+    for (size_t i = 0; i < sampler.total; i++) {
+        const RnLabels *labels = &sampler.samples[i].labels;
+        drawn[i] = (RnHypothesis){rn_arena_copy(&search->arena, labels->items, labels->count * sizeof(int32_t)),
+                                  (int64_t)labels->count, sampler.samples[i].score};
+        free(labels->items);
+    }
+    for (size_t i = 0; i < search->count; i++)
+        search->results[i] = (RnResult){.hypotheses = drawn + i * per_sequence, .count = (int64_t)per_sequence};
+    return ok;
+}

@@ -1,0 +1,262 @@
+/* Setting a search up from its options, and what all methods do around a batch. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "search/labels.h"
+#include "search/lm/arpa.h"
+#include "search/methods/methods.h"
+#include "search/prior.h"
+
+enum {
+    DEFAULT_BEAM = 8,
+    FEWEST_CANDIDATES = 16,
+    MOST_CANDIDATES = 1024,
+    LENGTH_ALLOWANCE = 16,
+    LENGTH_WITHOUT_INPUT = 256,
+    HYPOTHESES_IN_A_BATCH = 512,
+};
+
+/* The first of the kinds that the options name, or else that the network has. */
+static RnHeadKind prefer(const RnSearch *search, const RnHeadKind kinds[3]) {
+    for (int i = 0; i < 3; i++)
+        if (rn_head_named(&search->options, kinds[i]))
+            return kinds[i];
+    for (int i = 0; i < 3; i++)
+        if (rn_head_exists(search->network, &search->options, kinds[i]))
+            return kinds[i];
+    return RN_HEAD_CTC;
+}
+
+static const char *default_method(const RnSearch *search) {
+    if (search->options.decoder && search->options.ctc)
+        return "joint";
+    const RnHeadKind kind = prefer(search, (RnHeadKind[]){RN_HEAD_DECODER, RN_HEAD_TRANSDUCER, RN_HEAD_CTC});
+    return kind == RN_HEAD_DECODER ? "attention" : kind == RN_HEAD_TRANSDUCER ? "transducer" : "ctc";
+}
+
+static bool find_second_head(RnSearch *search, RnHeadKind kind, RnHead *head, RnError *err) {
+    if (!rn_head_find(search->network, &search->options, kind, head, err))
+        return false;
+    return strcmp(head->label_key, search->head.label_key) == 0 ||
+           rn_fail(err, "\"%s\" gives the labels of \"%s\", expected those of \"%s\" as from \"%s\"", head->node,
+                   head->label_key, search->head.label_key, search->head.node);
+}
+
+static bool find_heads(RnSearch *search, RnError *err) {
+    const RnSearchMethod *method = search->method;
+    const RnHeadKind kind =
+        method->head ? method->head : prefer(search, (RnHeadKind[]){RN_HEAD_HMM, RN_HEAD_CTC, RN_HEAD_TRANSDUCER});
+    if (!rn_head_find(search->network, &search->options, kind, &search->head, err) ||
+        (method->second_head && !find_second_head(search, method->second_head, &search->second_head, err)))
+        return false;
+    search->has_input = rn_head_input_key(search->network, &search->head) != NULL;
+    if (method->yields == RN_YIELDS_ALIGNMENT)
+        search->aligner = search->head;
+    if (method->yields == RN_YIELDS_HYPOTHESES && !search->has_input)
+        return rn_fail(err, "\"%s\" is a language model with no input to decode, expected sample, score or perplexity",
+                       search->head.node);
+    const bool stepwise = (kind == RN_HEAD_DECODER || kind == RN_HEAD_TRANSDUCER) &&
+                          (method->yields == RN_YIELDS_HYPOTHESES || method->yields == RN_YIELDS_SAMPLES);
+    return !stepwise || (search->stepper = rn_stepper_new(search->pass, search->head.node, err));
+}
+
+static bool describe_labels(RnSearch *search, RnError *err) {
+    const RnHead *head = &search->head;
+    const RnKey *key = rn_schema_find(rn_network_schema(search->network), head->label_key);
+    if (!rn_key_open_vocab(key, &search->vocab, err))
+        return false;
+    int64_t count = key && key->classes > 0 ? RN_MIN(key->classes, head->classes) : head->classes;
+    if (search->vocab)
+        count = RN_MIN(count, rn_vocab_size(search->vocab));
+    search->labels = (RnLabelSet){
+        .vocab = search->vocab,
+        .count = (int32_t)count,
+        .blank = head->blank,
+        .begin = key ? rn_network_begin_label(search->network, head->label_key) : -1,
+        .end = key ? rn_network_end_label(search->network, head->label_key) : -1,
+    };
+    return head->kind != RN_HEAD_DECODER || search->labels.end < head->classes ||
+           rn_fail(err, "\"%s\" has %" PRId64 " classes, expected one for the end label %d", head->node, head->classes,
+                   search->labels.end);
+}
+
+static bool open_beam(RnSearch *search, RnDevice *device, RnError *err) {
+    const RnSearchOptions *options = &search->options;
+    const bool has_lm = options->lm && *options->lm, is_decoder = search->head.kind == RN_HEAD_DECODER;
+    const bool is_plain_ctc = search->head.kind == RN_HEAD_CTC && !has_lm && options->nbest <= 1;
+    const double exponent = options->length_normalization_exponent;
+    RnBeamSettings *settings = &search->beam.settings;
+    *settings = (RnBeamSettings){
+        .width = RN_MAX(options->beam_size ? options->beam_size
+                        : is_plain_ctc     ? 1
+                                           : DEFAULT_BEAM,
+                        options->nbest),
+        .exponent = exponent >= 0 ? exponent : is_decoder,
+        .normalise_early = is_decoder,
+        .lm_scale = options->lm_scale,
+        .insertion_bonus = options->insertion_bonus,
+    };
+    if (!has_lm)
+        return true;
+    settings->lm = rn_arpa_recognise(options->lm) ? rn_ngram_lm_open(options, &search->labels, err)
+                                                  : rn_neural_lm_open(options, &search->labels, device, err);
+    return settings->lm || rn_wrap(err, "language model");
+}
+
+/* In the joint search the prior is CTC's, whose prefix scores need each frame to stay normalised. */
+static bool open_prior(RnSearch *search, RnError *err) {
+    const RnSearchOptions *options = &search->options;
+    if (!options->prior || !*options->prior || !rn_search_method_takes(search->method, "prior"))
+        return true;
+    const RnHead *head = search->second_head.node ? &search->second_head : &search->head;
+    if (head->kind == RN_HEAD_TRANSDUCER && search->method->yields == RN_YIELDS_ALIGNMENT)
+        return true; /* every path has the same classes */
+    RnScorer *scorer =
+        head->kind == RN_HEAD_CTC || head->kind == RN_HEAD_HMM ? &search->frame_scorer : &search->label_scorer;
+    scorer->renormalise = head == &search->second_head;
+    float *offsets = rn_arena_alloc(&search->arena, (size_t)head->classes, sizeof *offsets);
+    if (!rn_prior_read(options->prior, offsets, head->classes, err))
+        return false;
+    for (int64_t i = 0; i < head->classes; i++)
+        offsets[i] *= (float)-options->prior_scale;
+    return rn_scorer_set_offsets(scorer, offsets, head->classes, err);
+}
+
+RnSearch *rn_search_new(RnNetwork *network, RnPass *pass, const RnSearchOptions *options, RnError *err) {
+    RnDevice *device = rn_network_params(network)->device;
+    RnSearch *search = RN_NEW(RnSearch);
+    *search = (RnSearch){.options = *options,
+                         .network = network,
+                         .pass = pass,
+                         .frame_scorer = {.device = device},
+                         .label_scorer = {.device = device}};
+    search->method = rn_search_method_find(options->method ? options->method : default_method(search), err);
+    if (search->method && find_heads(search, err) && describe_labels(search, err) && open_prior(search, err) &&
+        rn_pass_want(pass, search->head.node, err) &&
+        (!search->second_head.node || rn_pass_want(pass, search->second_head.node, err)) &&
+        (search->method->yields != RN_YIELDS_HYPOTHESES || open_beam(search, device, err)))
+        return search;
+    rn_search_free(search);
+    return NULL;
+}
+
+void rn_search_free(RnSearch *search) {
+    if (!search)
+        return;
+    if (search->beam.settings.lm)
+        search->beam.settings.lm->close(search->beam.settings.lm);
+    rn_beam_free(&search->beam);
+    rn_scorer_free(&search->frame_scorer);
+    rn_scorer_free(&search->label_scorer);
+    rn_stepper_free(search->stepper);
+    rn_vocab_free(search->vocab);
+    rn_arena_free(&search->arena);
+    free(search);
+}
+
+bool rn_search_want_times(RnSearch *search, RnError *err) {
+    if (search->head.kind != RN_HEAD_DECODER) {
+        search->aligner = search->head;
+        return true;
+    }
+    return (find_second_head(search, RN_HEAD_CTC, &search->aligner, err) &&
+            rn_pass_want(search->pass, search->aligner.node, err)) ||
+           rn_wrap(err, "a decoder's word times come from CTC");
+}
+
+const RnSearchMethod *rn_search_method(const RnSearch *search) {
+    return search->method;
+}
+
+const RnHead *rn_search_head(const RnSearch *search) {
+    return &search->head;
+}
+
+const RnHead *rn_search_aligner(const RnSearch *search) {
+    return search->aligner.node ? &search->aligner : NULL;
+}
+
+const RnVocab *rn_search_vocab(const RnSearch *search) {
+    return search->vocab;
+}
+
+static bool reads_labels(const RnSearch *search) {
+    return search->method->yields == RN_YIELDS_SAMPLES ? !search->has_input
+                                                       : search->method->yields != RN_YIELDS_HYPOTHESES;
+}
+
+bool rn_search_reads(const RnSearch *search, const char *key) {
+    if (strcmp(key, search->head.label_key) == 0)
+        return reads_labels(search);
+    const RnHead *heads[] = {&search->head, &search->second_head, &search->aligner};
+    for (size_t i = 0; i < RN_COUNT(heads); i++)
+        if (heads[i]->node && rn_network_reads(search->network, heads[i]->node, key))
+            return true;
+    return false;
+}
+
+int64_t rn_search_batch_limit(const RnSearch *search) {
+    const int64_t each = RN_MAX(search->beam.settings.width, search->options.nbest);
+    return RN_MAX(HYPOTHESES_IN_A_BATCH / RN_MAX(each, 1), 1);
+}
+
+bool rn_search_emits(const RnSearch *search, int32_t label) {
+    const RnLabelSet *labels = &search->labels;
+    if (label >= labels->count || label == labels->blank)
+        return false;
+    return search->head.kind != RN_HEAD_DECODER || (label != labels->begin && label != labels->end);
+}
+
+int64_t rn_search_length_limit(const RnSearch *search, int32_t sequence) {
+    if (search->options.max_length > 0)
+        return search->options.max_length;
+    const int64_t frames = rn_stepper_frames(search->stepper, sequence);
+    if (frames == 0 && search->head.kind == RN_HEAD_DECODER && search->method->yields == RN_YIELDS_SAMPLES)
+        return LENGTH_WITHOUT_INPUT;
+    return LENGTH_ALLOWANCE + (int64_t)(search->options.max_length_ratio * (double)frames);
+}
+
+/* Two more than the labels, since the blank, begin and end labels may be among the likeliest classes. */
+int64_t rn_search_candidates(const RnSearch *search) {
+    const int64_t usual = RN_MIN(RN_MAX(2 * search->beam.settings.width, FEWEST_CANDIDATES), MOST_CANDIDATES);
+    return 2 + (search->options.candidates ? search->options.candidates : usual);
+}
+
+void rn_search_set_result(RnSearch *search, size_t sequence, RnHypothesis hypothesis) {
+    search->results[sequence] =
+        (RnResult){.hypotheses = rn_arena_copy(&search->arena, &hypothesis, sizeof hypothesis), .count = 1};
+}
+
+void rn_search_take_beam_results(RnSearch *search) {
+    for (size_t i = 0; i < search->count; i++)
+        search->results[i] = rn_beam_result(&search->beam, i, &search->arena);
+}
+
+/* Makes each record's own labels its one hypothesis. */
+static bool take_references(RnSearch *search, RnError *err) {
+    for (size_t i = 0; i < search->count; i++) {
+        const RnArray *array = rn_record_labels(&search->records[i], search->head.label_key, err);
+        if (!array)
+            return false;
+        const RnHypothesis reference = {.labels = array->data, .length = rn_array_count(array)};
+        for (int64_t at = 0; at < reference.length; at++)
+            if (reference.labels[at] < 0 || reference.labels[at] >= search->labels.count)
+                return rn_fail(err, "sequence \"%s\": label %d at position %" PRId64 ", expected 0 to %d",
+                               search->records[i].tag, reference.labels[at], at, search->labels.count - 1);
+        rn_search_set_result(search, i, reference);
+    }
+    return true;
+}
+
+const RnResult *rn_search_run(RnSearch *search, RnRecord *records, size_t count, RnError *err) {
+    rn_arena_reset(&search->arena);
+    search->records = records;
+    search->count = count;
+    search->results = rn_arena_alloc(&search->arena, count, sizeof *search->results);
+    if (reads_labels(search) && !take_references(search, err))
+        return NULL;
+    rn_pass_begin(search->pass, records, count, &(RnPassMode){0});
+    const bool ok = (!search->method->run || search->method->run(search, err)) &&
+                    (!search->aligner.node || rn_search_align(search, err));
+    return ok ? search->results : NULL;
+}
