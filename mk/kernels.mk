@@ -11,9 +11,8 @@ isa_flags = -DRN_ISA=$(1) -DRN_ISA_$(1) $(ISA_FLAGS_$(1))
 SIMD_CFLAGS ?= $(if $(SANITIZE),,-O3) -ffp-contract=off $(if $(filter -g%,$(CFLAGS)),-g1)
 
 SIMD_SOURCES := $(filter lib/kernel/cpu/simd/%,$(LIB_SOURCES))
-REF_SOURCES := $(filter lib/kernel/cpu/ref/%,$(LIB_SOURCES))
-LIB_SOURCES := $(filter-out $(SIMD_SOURCES) $(REF_SOURCES),$(LIB_SOURCES))
-SIMD_OBJECTS := $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(LIB_SOURCES))
+LIB_OBJECTS += $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 
 define simd_rule
 $(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags
@@ -21,11 +20,6 @@ $(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags
 	$$(call SAY,CC)$$(COMPILE) $$(SIMD_CFLAGS) $(call isa_flags,$(1)) $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
-
-# One object, because the tables' weak references would not pull members out of an archive.
-LIB_OBJECTS += $(BUILD)/obj/cpu_kernels.o
-$(BUILD)/obj/cpu_kernels.o: $(SIMD_OBJECTS) $(REF_SOURCES:%.c=$(BUILD)/obj/%.o)
-	$(call SAY,LD)$(CC) -r -nostdlib $^ -o $@
 
 tidy/lib/kernel/cpu/simd/%: TIDY_FLAGS += $(call isa_flags,$(firstword $(ISAS)))
 
@@ -35,3 +29,22 @@ FEATURES += blas
 RN_CPPFLAGS += -DRN_HAVE_BLAS
 endif
 DEBIAN_PACKAGES += libdnnl-dev libopenblas-openmp-dev
+
+# The NEON kernels, on any machine: cross-compiled, and run in an emulator.
+$(BUILD)/tests/run-kernel-cases: $(BUILD)/obj/tests/cross/run_kernel_cases.o $(KERNEL_CASE_OBJECTS) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(LINK) $^ $(RN_LDLIBS) $(LDLIBS) -o $@
+
+AARCH64_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+.PHONY: deps-aarch64 test-aarch64
+deps-aarch64: ## install the cross compiler and the emulator for test-aarch64
+	scripts/install-packages $(AARCH64_PACKAGES)
+
+test-aarch64: ## check the NEON kernels under qemu
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WITHOUT=all \
+		$(BUILD)/aarch64/tests/run-kernel-cases
+	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/tests/run-kernel-cases neon
+
+$(BUILD)/tests/unit/kernel/test_blas: $(BUILD)/obj/tests/unit/kernel/test_blas.o $(KERNEL_CASE_OBJECTS) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(LINK) $^ -lcmocka $(RN_LDLIBS) $(LDLIBS) -o $@

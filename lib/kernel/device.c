@@ -15,12 +15,9 @@ const RnOptionSpec rn_device_options[] = {
     {0},
 };
 
-static bool is_one_of(const char *text, const char *first, const char *second) {
-    return strcmp(text, first) == 0 || strcmp(text, second) == 0;
-}
-
 static bool read_amp(const RnValue *amp, RnPrecision *precision, RnError *err) {
-    static const RnOptionSpec keys[] = {RN_OPT_IGNORED("dtype"), RN_OPT_IGNORED("cache_enabled"), {0}};
+    /* bfloat16 has the range of float32, so scaling gradients would change nothing. */
+    static const RnOptionSpec keys[] = {RN_OPT_IGNORED("dtype"), RN_OPT_IGNORED("grad_scaler"), {0}};
     if (!rn_value_is_set(amp) || (amp->kind == RN_VALUE_BOOL && !amp->boolean))
         return true;
     const RnValue *dtype = amp;
@@ -30,9 +27,9 @@ static bool read_amp(const RnValue *amp, RnPrecision *precision, RnError *err) {
         dtype = rn_value_get(amp, "dtype");
     }
     const char *name = rn_value_is(dtype, RN_VALUE_STRING) ? dtype->string : "";
-    if (is_one_of(name, "bfloat16", "torch.bfloat16"))
+    if (strcmp(name, "bfloat16") == 0)
         *precision = RN_PRECISION_BFLOAT16;
-    else if (!is_one_of(name, "float32", "torch.float32"))
+    else if (strcmp(name, "float32") != 0)
         return rn_fail_at(err, amp, "torch_amp is %s, expected \"bfloat16\" or {\"dtype\": \"bfloat16\"}",
                           rn_value_brief(amp).text);
     return true;
@@ -44,7 +41,7 @@ RnDevice *rn_device_open(const RnDeviceOptions *options, int threads, int local_
         return NULL;
     if (!options->device || strcmp(options->device, "cpu") == 0)
         return rn_cpu_open_best(threads, precision, err);
-    if (is_one_of(options->device, "cuda", "gpu"))
+    if (strcmp(options->device, "cuda") == 0 || strcmp(options->device, "gpu") == 0)
         return rn_cuda_open(precision, local_rank, err);
     rn_fail(err, "device is \"%s\", expected \"cpu\", \"cuda\" or \"gpu\"", options->device);
     return NULL;

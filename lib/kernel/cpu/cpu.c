@@ -87,10 +87,6 @@ RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precisio
     const bool bfloat16 = precision == RN_PRECISION_BFLOAT16 && table->has_bfloat16();
     RnDevice *device = &RN_NEW(RnCpuDevice)->device;
     device->kernels = *table->kernels;
-#define RN_KERNEL(name, Arguments)                                                                                     \
-    device->kernels.name = device->kernels.name ? device->kernels.name : rn_ref_kernels.name;
-#include "kernel/kernels.def"
-#undef RN_KERNEL
     device->memory = (RnDeviceMemory){allocate, release, transfer, transfer, wait_for_nothing, close_device};
     device->is_host = true;
     device->precision = bfloat16 ? RN_PRECISION_BFLOAT16 : RN_PRECISION_FLOAT32;
