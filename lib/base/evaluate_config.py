@@ -287,7 +287,7 @@ def find_definitions(tree: ast.Module, places: Places) -> None:
 def run_file(path: str, text: str, config: Config, places: Places) -> None:
     folder = os.path.dirname(os.path.abspath(path))
     sys.path.append(folder)
-    package = []
+    package: list[str] = []
     while os.path.exists(os.path.join(folder, "__init__.py")) and folder != os.path.dirname(folder):
         folder, name = os.path.split(folder)
         package.insert(0, name)
