@@ -9,7 +9,14 @@ fuzz: ## run each fuzz target for FUZZ_SECONDS (needs clang); ONLY=REGEX picks t
 
 run-fuzzers: $(FUZZERS:%=run-fuzzer/%)
 
-$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(LIBRARY)
+# Only the layers that parse input: the kernels take minutes to compile with this instrumentation.
+FUZZED_SOURCES := $(filter $(foreach layer,base tensor data ckpt,lib/$(layer)/%),$(LIB_SOURCES))
+$(BUILD)/parsers.a: $(FUZZED_SOURCES:%.c=$(BUILD)/obj/%.o) \
+		$(if $(filter sentencepiece,$(FEATURES)),$(BUILD)/obj/lib/data/vocab/spm.o)
+	@rm -f $@
+	$(call SAY,AR)$(AR) qcs $@ $^
+
+$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/parsers.a
 	$(call SAY,LD)$(LINK) -fsanitize=fuzzer $^ $(RN_LDLIBS) $(LDLIBS) -o $@
 
 # What a run finds stays in the corpus for the next. An input that fails is saved beside it.

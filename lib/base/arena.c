@@ -4,6 +4,7 @@
 #include "base/memory.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -20,6 +21,7 @@ enum { RED_ZONE = 0 };
 #endif
 
 enum { ALIGNMENT = 16, CACHE_LINE = 64, LARGE = 256, FIRST_BLOCK = 4 << 10, LARGEST_STEP = 16 << 20 };
+enum { HUGE_PAGE = 2 << 20 };
 
 /* The blocks up to `current` are in use, and those after it are empty. */
 struct RnArenaBlock {
@@ -34,8 +36,12 @@ static size_t round_up(size_t size, size_t multiple) {
 
 static RnArenaBlock *new_block(size_t capacity) {
     capacity = round_up(capacity, CACHE_LINE);
-    RnArenaBlock *block = aligned_alloc(CACHE_LINE, sizeof *block + capacity);
+    bool huge = capacity >= 2 * HUGE_PAGE;
+    size_t alignment = huge ? HUGE_PAGE : CACHE_LINE, size = round_up(sizeof(RnArenaBlock) + capacity, alignment);
+    RnArenaBlock *block = aligned_alloc(alignment, size);
     if (block) {
+        if (huge) /* filling the block then takes far fewer page faults */
+            madvise(block, size, MADV_HUGEPAGE);
         *block = (RnArenaBlock){.capacity = capacity};
         ASAN_POISON_MEMORY_REGION(block->data, capacity);
     }

@@ -10,20 +10,20 @@
 
 #define OVERRIDE_MARK "++" /* an override's values have "++KEY" as their file */
 
-static bool starts_with_brace(const RnConfigFile *file) {
+static bool is_json(const RnConfigFile *file) {
     RnParser parser = rn_parser_start(NULL, file->text, file->size, NULL, RN_DIALECT_DATA, NULL);
-    return rn_parser_peek(&parser) == '{';
+    return rn_has_suffix(file->path, ".json") || rn_parser_peek(&parser) == '{';
 }
 
 static bool read_json(RnArena *arena, RnConfigFile *file, RnError *err) {
     const RnValue *json = rn_literal_parse(arena, file->text, file->size, file->path, err);
     if (!json)
         return false;
-    for (size_t i = 0; i < json->count; i++)
-        if (json->kind != RN_VALUE_DICT || json->keys[i]->kind != RN_VALUE_STRING)
-            return rn_fail_at(err, json, "found %s, expected a dict of named keys", rn_value_brief(json).text);
+    bool ok = json->kind == RN_VALUE_DICT;
+    for (size_t i = 0; ok && i < json->count; i++)
+        ok = json->keys[i]->kind == RN_VALUE_STRING;
     file->json = json;
-    return true;
+    return ok || rn_fail_at(err, json, "found %s, expected a dict of named keys", rn_value_brief(json).text);
 }
 
 static bool read_file(RnArena *arena, const char *path, RnConfigFile *file, RnError *err) {
@@ -37,7 +37,7 @@ static bool read_file(RnArena *arena, const char *path, RnConfigFile *file, RnEr
     rn_buffer_free(&text);
     if (ok && strlen(file->text) < file->size)
         return rn_fail(err, "%s is a binary file, expected a config", path);
-    return ok && (!starts_with_brace(file) || read_json(arena, file, err));
+    return ok && (!is_json(file) || read_json(arena, file, err));
 }
 
 static bool read_literals(RnArena *arena, const RnConfigFile *files, size_t count, RnConfig *config, bool *for_python,

@@ -36,7 +36,11 @@ RnValue *rn_parser_fail(RnParser *parser, const char *format, ...) RN_PRINTF(2, 
 RnValue *rn_parser_expected(RnParser *parser, const char *what);
 
 /* Skips blanks and comments. Returns the next byte, or -1 at the end. */
-int rn_parser_peek(RnParser *parser);
+int rn_parser_skip_blanks(RnParser *parser);
+static inline int rn_parser_peek(RnParser *parser) {
+    int c = parser->at < parser->end ? (uint8_t)*parser->at : -1;
+    return c > ' ' && c != '#' && c != '\\' ? c : rn_parser_skip_blanks(parser);
+}
 bool rn_parser_accept(RnParser *parser, char c);
 size_t rn_parser_name_size(const RnParser *parser); /* of the identifier that comes next, or 0 */
 bool rn_parser_at_string(const RnParser *parser);

@@ -57,7 +57,7 @@ static bool skip_line_end(RnParser *parser, size_t offset) {
     return true;
 }
 
-int rn_parser_peek(RnParser *parser) {
+int rn_parser_skip_blanks(RnParser *parser) {
     bool python = parser->dialect != RN_DIALECT_JSON;
     for (;;) {
         int c = byte_at(parser, 0);
