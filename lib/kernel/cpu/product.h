@@ -9,6 +9,7 @@
 
 enum {
     RN_TILE_ROWS = 6,
+    RN_SKINNY_ROWS = 4,
     RN_TILE_VECTORS = RN_REGISTERS / 8,
     RN_PANEL = RN_TILE_VECTORS * RN_LANES, /* columns */
     RN_BLOCK_FLOATS = 128 * 1024,          /* of a right operand, that stay in the level 2 cache */
@@ -50,6 +51,9 @@ typedef struct {
 } RnBlockProduct;
 void RN_PER_ISA(multiply_block)(const RnBlockProduct *block);
 
+/* The same for at most RN_SKINNY_ROWS rows of floats, where a_step is 1 and b(p, c) is b[c * b_step + p]. */
+void RN_PER_ISA(multiply_skinny_block)(const RnBlockProduct *block);
+
 /* Applies the epilogue to sums[rows, columns], which may be the block of y itself. */
 void RN_PER_ISA(finish_block)(const RnFinish *finish, const float *sums, int64_t stride, int64_t rows, int64_t columns);
 
@@ -72,4 +76,13 @@ void RN_PER_ISA(pack_pairs)(RnMatrix from, int64_t rows, int64_t k, float *to, i
 static inline RnMatrix rn_matrix_at(RnMatrix matrix, int64_t row, int64_t column) {
     matrix.data += matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column;
     return matrix;
+}
+
+/* While RN_LANES rows of k floats are read side by side, `step` columns from `column` on, this fetches as much of the
+ * rows after them. It goes in the order of memory, which is much the faster one. */
+RN_INLINE void rn_prefetch_next_rows(const float *rows, int64_t stride, int64_t k, int64_t column, int64_t step) {
+    const float *next = rows + (RN_LANES + column * RN_LANES / k) * stride + column * RN_LANES % k;
+    RN_UNROLL
+    for (int64_t i = 0; i < step * RN_LANES; i += RN_LINE)
+        __builtin_prefetch(next + i, 0, 2);
 }

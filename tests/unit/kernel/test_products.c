@@ -32,7 +32,7 @@ static void a_row_depends_on_neither_the_batch_nor_the_threads(void **state) {
             call.y.data = all;
             run_matmul(rn_cpu_table(i), 3, precision, &call);
             call.y.data = few;
-            for (call.m = 1; call.m < 30; call.m += 7) {
+            for (call.m = 1; call.m < 40; call.m *= 3) {
                 run_matmul(rn_cpu_table(i), 1, precision, &call);
                 assert_memory_equal(all, few, (size_t)call.m * N * sizeof(float));
             }

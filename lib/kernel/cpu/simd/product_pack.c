@@ -72,9 +72,7 @@ RN_INLINE void pack_columns(int depth, LoadAlong *load, const RnPacking *packing
         const float *from = p.from.data + c * stride;
         float *to = p.to + c / p.width * panel_size + c % p.width;
         for (int64_t row = 0; row < p.k; row += step, to += RN_LANES * p.width) {
-            for (int i = 0; i < RN_LANES; i++)
-                for (int j = 0; j < step; j += RN_LINE)
-                    __builtin_prefetch(from + (RN_LANES + i) * stride + row + j, 0, 2);
+            rn_prefetch_next_rows(from, stride, p.k, row, step);
             if (p.n - c >= RN_LANES && p.k - row >= step)
                 transpose_square(depth, load, from + row, stride, RN_LANES, step, to, p.width);
             else

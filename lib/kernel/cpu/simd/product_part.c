@@ -107,9 +107,13 @@ static bool reads_b_in_place(const RnProductPart *part, int64_t n) {
     return part->m <= FEW_ROWS && n % RN_LANES == 0 && !part->b.transposed && !part->bfloat16 && !part->column_sums;
 }
 
+static bool is_skinny(const RnProductPart *part) {
+    return part->m <= RN_SKINNY_ROWS && part->b.transposed && !part->a.transposed && !part->bfloat16;
+}
+
 static void take_block(const RnProductPart *part, Block now, float *panels, RnBlockProduct *block) {
     const RnMatrix b = rn_matrix_at(part->b, now.start, now.column);
-    if (reads_b_in_place(part, block->n)) {
+    if (reads_b_in_place(part, block->n) || is_skinny(part)) {
         block->b = b.data;
         block->b_step = b.stride;
         block->b_panel_stride = RN_PANEL;
@@ -143,7 +147,7 @@ static void multiply_by_block(const RnProductPart *part, Block now, Block next, 
         if (block.streams)
             look_ahead(part, now, next, row, &block);
         take_strip(part, rn_matrix_at(part->a, row, now.start), now.k, strip, &block);
-        RN_PER_ISA(multiply_block)(&block);
+        (is_skinny(part) ? RN_PER_ISA(multiply_skinny_block) : RN_PER_ISA(multiply_block))(&block);
     }
 }
 

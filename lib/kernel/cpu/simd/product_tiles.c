@@ -116,25 +116,26 @@ static void prefetch_rows(Tile *tile, const float *matrix, int64_t start, int64_
     tile->run_count += rows;
 }
 
-static void run_tile_and_finish(const RnBlockProduct *block, Tile tile, int64_t row, int64_t column, int64_t rows) {
+static void run_tile_and_finish(const RnBlockProduct *block, Tile *tile, int64_t row, int64_t column, int64_t rows) {
     RnFinish finish = *block->finish;
     finish.row += row;
     finish.column += column;
-    const float *const matrices[] = {finish.y.data, finish.epilogue->factor, finish.epilogue->residual,
-                                     finish.epilogue->slope};
+    const RnEpilogue *e = finish.epilogue;
+    const float *const matrices[] = {finish.y.data, e->factor, e->residual, e->slope};
     for (size_t i = 0; block->streams && i < RN_COUNT(matrices); i++)
-        prefetch_rows(&tile, matrices[i], finish.row * finish.stride + finish.column, finish.stride, column, rows);
+        prefetch_rows(tile, matrices[i], finish.row * finish.stride + finish.column, finish.stride, column, rows);
 
     _Alignas(64) float sums[RN_TILE_ROWS * RN_PANEL];
-    for (int64_t r = 0; tile.add && r < rows; r++)
-        for (int64_t c = 0; c < tile.columns; c += RN_LANES)
-            rn_vec_store(sums + r * RN_PANEL + c,
-                         rn_vec_load_part(block->y.data + (row + r) * block->y_stride + column + c, tile.columns - c));
-    const int64_t columns = tile.columns;
-    tile.y = sums;
-    tile.y_stride = RN_PANEL;
-    tile.columns = rn_round_up(columns, RN_LANES);
-    run_tile(block, &tile, rows);
+    const int64_t columns = tile->columns;
+    for (int64_t r = 0; tile->add && r < rows; r++) {
+        const float *earlier = block->y.data + (row + r) * block->y_stride + column;
+        for (int64_t c = 0; c < columns; c += RN_LANES)
+            rn_vec_store(sums + r * RN_PANEL + c, rn_vec_load_part(earlier + c, columns - c));
+    }
+    tile->y = sums;
+    tile->y_stride = RN_PANEL;
+    tile->columns = rn_round_up(columns, RN_LANES);
+    run_tile(block, tile, rows);
     RN_PER_ISA(finish_block)(&finish, sums, RN_PANEL, rows, columns);
 }
 
@@ -184,7 +185,7 @@ void RN_PER_ISA(multiply_block)(const RnBlockProduct *block) {
             prefetch_some(&tile, &first);
             prefetch_some(&tile, &second);
             if (block->finish) {
-                run_tile_and_finish(block, tile, row, column, rows);
+                run_tile_and_finish(block, &tile, row, column, rows);
             } else {
                 tile.y = block->y.data + row * block->y_stride + column;
                 run_tile(block, &tile, rows);
