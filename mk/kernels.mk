@@ -45,6 +45,7 @@ test-aarch64: ## check the NEON kernels under qemu
 		$(BUILD)/aarch64/tests/run-kernel-cases
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/tests/run-kernel-cases neon
 
-$(BUILD)/tests/unit/kernel/test_blas: $(BUILD)/obj/tests/unit/kernel/test_blas.o $(KERNEL_CASE_OBJECTS) $(LIBRARY)
+$(BUILD)/tests/unit/kernel/test_blas: $(BUILD)/obj/tests/unit/kernel/test_blas.o $(KERNEL_CASE_OBJECTS) \
+		$(BUILD)/tests/support.a $(LIBRARY)
 	@mkdir -p $(@D)
 	$(call SAY,LD)$(LINK) $^ -lcmocka $(RN_LDLIBS) $(LDLIBS) -o $@
