@@ -1,5 +1,5 @@
-/* Arguments of matrix products and convolutions. These alone use the device's precision: their operands may be
- * rounded to bfloat16, while sums and everything in memory stay float32. */
+/* Arguments of matrix products and convolutions. These alone, and the products inside attention and the LSTM, use the
+ * device's precision: their operands may be rounded to bfloat16, while sums and everything in memory stay float32. */
 #pragma once
 
 #include "kernel/elementwise.h"

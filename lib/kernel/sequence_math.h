@@ -1,6 +1,8 @@
 /* Index arithmetic of the kernels in sequence.h, shared by all back ends. */
 #pragma once
 
+#include <string.h>
+
 #include "kernel/matmul.h"
 #include "kernel/sequence.h"
 
@@ -10,7 +12,8 @@ RN_ANY_DEVICE int64_t rn_heads_offset(const RnHeads *heads, int64_t row, int64_t
 
 /* The parts that a step has in common with a whole call. */
 static inline RnAttention rn_attention_of_step(const RnAttentionStep *step) {
-    RnAttention a = {0};
+    RnAttention a;
+    memset(&a, 0, sizeof a);
     a.keys = step->history;
     a.heads = step->heads;
     a.key_dim = step->key_dim;
@@ -26,7 +29,8 @@ static inline RnAttention rn_attention_of_step(const RnAttentionStep *step) {
 
 /* The product that adds to drecurrent, once each row of `cells` holds the h that its step started from. */
 static inline RnMatmul rn_lstm_weight_gradient(const RnLstm *a) {
-    RnMatmul product = {0};
+    RnMatmul product;
+    memset(&product, 0, sizeof product);
     product.m = product.a.stride = 4 * a->units;
     product.n = product.b.stride = product.y_stride = a->units;
     product.k = a->layout->rows;

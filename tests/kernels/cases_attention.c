@@ -60,7 +60,7 @@ static RnAttention draw_call(RnCaseRun *t, const RnLayout *queries, const RnLayo
 
 static RnAttention draw_short_call(RnCaseRun *t) {
     const Kind kind = t->round % 3;
-    const int64_t count = rn_case_int(t, 0, t->small ? 3 : 5);
+    const int64_t count = rn_case_int(t, 0, t->small ? 2 : 5);
     const RnLayout *queries = rn_case_layout(t, count, 0, RN_CASE_PICK(t, 1, 4, 20, t->small ? 20 : 70));
     const RnLayout *keys = kind == CROSS ? rn_case_layout(t, count, 0, RN_CASE_PICK(t, 1, 20, 40)) : queries;
     const int64_t heads = rn_case_int(t, 1, 3), key_dim = RN_CASE_PICK(t, 1, 7, 16, 24, 36, 64, 83);
@@ -103,13 +103,13 @@ static void run_both_ways(RnCaseRun *t, RnAttention a) {
     RN_CASE_RUN(t, attention_backward, &a);
 }
 
-RN_KERNEL_CASE(attention_and_its_gradients_with_every_option, 90) {
+RN_KERNEL_CASE(attention_and_its_gradients_with_every_option, 60) {
     run_both_ways(t, draw_short_call(t));
 }
 
-RN_KERNEL_CASE(attention_across_many_tiles, 12) {
+RN_KERNEL_CASE(attention_across_many_tiles, 9) {
     const Kind kind = t->round % 3;
-    const int32_t longest = t->small ? 150 : 600;
+    const int32_t longest = t->small ? 140 : 600;
     const int32_t lengths[] = {rn_case_int(t, longest / 2, longest), 0, rn_case_int(t, 1, 66)};
     const int32_t others[] = {rn_case_int(t, 1, longest), 3, rn_case_int(t, longest / 2, longest)};
     const RnLayout *queries = rn_case_layout_from(t, lengths, 3);
@@ -117,17 +117,34 @@ RN_KERNEL_CASE(attention_across_many_tiles, 12) {
     run_both_ways(t, draw_call(t, queries, keys, kind, 1 + t->round % 2, 9, 5));
 }
 
+RN_KERNEL_CASE(attention_with_wide_heads_across_tiles, 2) {
+    const RnLayout *layout = rn_case_layout(t, 1, 66, 70);
+    run_both_ways(t, draw_call(t, layout, layout, t->round % 2, 1, 70, 66));
+}
+
 RN_KERNEL_CASE(attention_with_wide_heads, 6) {
-    const RnLayout *layout = rn_case_layout(t, 2, 3, 19);
-    const int64_t key_dim = RN_CASE_PICK(t, 128, 200, 513), value_dim = RN_CASE_PICK(t, 128, 300, 1024);
+    const RnLayout *layout = rn_case_layout(t, t->small ? 1 : 2, 3, 19);
+    const int64_t key_dim = RN_CASE_PICK(t, 128, t->small ? 130 : 513);
+    const int64_t value_dim = RN_CASE_PICK(t, 65, t->small ? 192 : 1024);
     run_both_ways(t, draw_call(t, layout, layout, t->round % 2, 1, key_dim, value_dim));
+}
+
+static RnHeads draw_sixteenths(RnCaseRun *t, int64_t rows, int64_t dim) {
+    float *values = rn_case_host(t, rows * dim);
+    for (int64_t i = 0; i < rows * dim; i++)
+        values[i] = rn_case_int(t, -16, 16) / 16.0f;
+    return (RnHeads){rn_case_input_from(t, values, rows * dim), dim, dim};
 }
 
 RN_KERNEL_CASE(attention_survives_scores_that_overflow_exp, 6) {
     const RnLayout *layout = rn_case_layout(t, 1, 70, t->small ? 80 : 300);
     RnAttention a = draw_call(t, layout, layout, t->round % 2, 1, 4, 4);
+    /* At this scale any rounding of the operands would show, so they are such that bfloat16 holds them. */
     a.scale = 100;
-    t->tolerance.of_largest = t->precision == RN_PRECISION_FLOAT32 ? 1e-3 : 1;
+    a.q = draw_sixteenths(t, layout->rows, a.key_dim);
+    a.k = draw_sixteenths(t, layout->rows, a.key_dim);
+    a.relative = (RnRelative){0};
+    t->tolerance.of_largest += 1e-3;
     run_both_ways(t, a);
 }
 

@@ -17,16 +17,15 @@ static void draw_filters(RnCaseRun *t, RnLogMel *a) {
     a->filter_bins = rn_case_input_from(t, range, 2 * a->mels);
 }
 
-RN_KERNEL_CASE(log_mel_with_any_transform_length, 28) {
-    static const int64_t lengths[] = {1, 2, 4, 8, 16, 64, 256, 512, 1024, 3, 6, 25, 100, 400};
+static void run_frames(RnCaseRun *t, int64_t fft_length, int32_t fewest_frames, int32_t most_frames) {
     enum { SEQUENCES = 4 };
-    RnLogMel a = {.fft_length = lengths[t->round % RN_COUNT(lengths)], .floor = 1e-2f, .scale = 0.4342945f};
+    RnLogMel a = {.fft_length = fft_length, .floor = 1e-2f, .scale = 0.4342945f};
     a.window_length = rn_case_flip(t) ? a.fft_length : rn_case_int(t, 1, a.fft_length);
     a.step = rn_case_int(t, 1, 80);
     a.mels = RN_CASE_PICK(t, 1, 16, 23, 40);
     int32_t frames[SEQUENCES], samples[SEQUENCES];
     for (int s = 0; s < SEQUENCES; s++) {
-        frames[s] = rn_case_int(t, 0, t->small ? 2 : a.fft_length > 256 ? 6 : 25);
+        frames[s] = rn_case_int(t, fewest_frames, most_frames);
         /* The last frame may run over the end. */
         samples[s] = RN_MAX(frames[s] - 1, 0) * a.step + rn_case_int(t, 0, 2 * a.window_length);
     }
@@ -39,4 +38,18 @@ RN_KERNEL_CASE(log_mel_with_any_transform_length, 28) {
     t->tolerance = (RnTolerance){2e-4, 1e-5, 0};
     a.y = rn_case_output(t, "y", a.frames->rows * a.mels);
     RN_CASE_RUN(t, log_mel, &a);
+}
+
+RN_KERNEL_CASE(log_mel_with_any_transform_length, 28) {
+    static const int64_t lengths[] = {1, 2, 4, 8, 16, 64, 256, 512, 1024, 3, 6, 25, 100, 400};
+    const int64_t length = lengths[t->round % RN_COUNT(lengths)];
+    run_frames(t, length, 0, t->small ? 2 : length > 256 ? 6 : 25);
+}
+
+RN_KERNEL_CASE(log_mel_with_a_very_long_transform, 1) {
+    run_frames(t, 4096, 1, 1);
+}
+
+RN_KERNEL_CASE(log_mel_of_thousands_of_frames, 1) {
+    run_frames(t, 8, 550, 600);
 }

@@ -6,11 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define RN_KERNEL(name, Arguments)                                                                                     \
-    __attribute__((weak)) void rn_cuda_##name(RnDevice *device, const Arguments *arguments);
-#include "kernel/kernels.def"
-#undef RN_KERNEL
-
 static const RnKernels kernels = {
 #define RN_KERNEL(name, Arguments) .name = rn_cuda_##name,
 #include "kernel/kernels.def"

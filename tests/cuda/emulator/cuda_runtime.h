@@ -68,6 +68,13 @@ static inline unsigned __float_as_uint(float x) {
     return bits;
 }
 
+static inline unsigned __brev(unsigned x) {
+    unsigned reversed = 0;
+    for (int i = 0; i < 32; i++)
+        reversed |= (x >> i & 1) << (31 - i);
+    return reversed;
+}
+
 static inline void sincospif(float x, float *sine, float *cosine) {
     *sine = (float)sin(M_PI * x);
     *cosine = (float)cos(M_PI * x);
