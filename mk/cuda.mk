@@ -56,6 +56,7 @@ EMULATED_CHECKS = $(EMULATED_SANITIZERS) -fno-sanitize-recover=all -fno-sanitize
 EMULATED_FLAGS = $(EMULATED_CPPFLAGS) -O1 -g1 -fno-strict-aliasing -fcf-protection=none $(EMULATED_CHECKS) -MMD -MP
 EMULATED_WRAPPED := rn_cuda_scratch $(addprefix __asan_,load4 load8 load16 store4 store8 store16)
 $(BUILD)/obj/emulated/tests/cuda/emulator/grid.c.o: EMULATED_CHECKS := -D__SANITIZE_ADDRESS__ -O2 -fno-ipa-ra
+$(addprefix $(BUILD)/obj/emulated/tests/cuda/emulator/,runtime.c.o heap.c.o cublas.c.o): EMULATED_CHECKS := -fsanitize=address
 
 $(BUILD)/obj/emulated/%.cu.o: %.cu mk/cuda.mk | need-nvcc
 	@mkdir -p $(@D)
@@ -66,16 +67,34 @@ $(BUILD)/obj/emulated/%.c.o: %.c mk/cuda.mk | need-nvcc
 	@mkdir -p $(@D)
 	$(call SAY,CC)$(EMULATOR_CC) $(CUDA_CFLAGS) $(EMULATED_FLAGS) -c $< -o $@
 
-$(EMULATED_LIBRARY): $(EMULATED_SOURCES:%=$(BUILD)/obj/emulated/%.o)
+EMULATED_OBJECTS := $(EMULATED_SOURCES:%=$(BUILD)/obj/emulated/%.o)
+EMULATED_LINK := $(EMULATOR_CXX) $(EMULATED_SANITIZERS) $(EMULATED_WRAPPED:%=-Wl,--wrap=%)
+$(EMULATED_LIBRARY): $(EMULATED_OBJECTS)
 	@mkdir -p $(@D)
-	$(call SAY,LD)$(EMULATOR_CXX) -shared $(EMULATED_SANITIZERS) $^ $(EMULATED_WRAPPED:%=-Wl,--wrap=%) -Wl,-z,defs -o $@
+	$(call SAY,LD)$(EMULATED_LINK) -shared $^ -Wl,-z,defs -o $@
 
-CUDA_CASES := $(BUILD)/tests/cuda/run_cases
-$(CUDA_CASES): $(BUILD)/obj/tests/cuda/run_cases.o $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/kernels/*.c)) $(LIBRARY)
+$(BUILD)/tests/cuda/mistakes: $(BUILD)/obj/emulated/tests/cuda/mistakes.cu.o $(EMULATED_OBJECTS)
 	@mkdir -p $(@D)
-	$(call SAY,LD)$(LINK) $^ $(RN_LDLIBS) $(LDLIBS) -o $@
+	$(call SAY,LD)$(EMULATED_LINK) $^ -o $@
 
-.PHONY: emulated-cuda
-emulated-cuda: $(EMULATED_LIBRARY) $(CUDA_CASES)
+CUDA_TEST_PROGRAMS := $(addprefix $(BUILD)/tests/cuda/,run_cases make_data)
+$(BUILD)/tests/cuda/run_cases: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/kernels/*.c))
+$(CUDA_TEST_PROGRAMS): $(BUILD)/tests/cuda/%: $(BUILD)/obj/tests/cuda/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(LINK) $(filter %.o,$^) $(LIBRARY) $(RN_LDLIBS) $(LDLIBS) -o $@
+
+.PHONY: emulated-cuda test-cuda-host gpu-check gpu-check-programs
+emulated-cuda: $(EMULATED_LIBRARY) $(CUDA_TEST_PROGRAMS) $(BUILD)/tests/cuda/mistakes
+
+test-cuda-host: all emulated-cuda ## test the CUDA back end on an emulated card; ONLY=REGEX picks test files
+	@RN_BUILD=$(abspath $(BUILD)) RN_FEATURES='$(FEATURES)' ONLY='$(ONLY)' tests/run $(sort $(wildcard tests/cuda/*.bats))
+
+gpu-check: need-nvcc ## check and time the CUDA back end on a real card, and write a record
+	@MAKE='$(MAKE)' NVCC='$(NVCC)' tests/cuda/gpu-check $(BUILD)/gpu-check
+gpu-check-programs: all cuda $(CUDA_TEST_PROGRAMS)
 
 tidy/lib/kernel/cuda/% tidy/tests/cuda/%: TIDY_FLAGS += $(CUDA_INCLUDES)
+ifeq ($(NVCC_PATH),)
+# They cannot be parsed without the toolkit's headers.
+$(addprefix tidy/,$(CUDA_HOST_SOURCES) $(wildcard tests/cuda/emulator/*.c)): ;
+endif

@@ -1,10 +1,47 @@
 /* Runs the cases of tests/kernels on the CUDA back end: rn-cuda-cases float32|tf32|bfloat16 [small] */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "kernel/cpu/cpu.h"
 #include "kernel/cuda_loader.h"
 #include "kernels/harness.h"
+
+/* More than the pinned memory holds, in pieces of odd sizes whose source changes at once. */
+static bool uploads_arrive_whole(RnDevice *device, RnError *err) {
+    const size_t piece = 7000003, pieces = 11;
+    char *block = rn_device_allocate(device, piece * pieces, err), *host = rn_alloc(piece, 1);
+    for (size_t i = 0; block && i < pieces; i++) {
+        memset(host, (int)i + 1, piece);
+        device->memory.upload(device, block + i * piece, host, piece);
+    }
+    bool ok = block != NULL;
+    for (size_t i = 0; ok && i < pieces; i++) {
+        device->memory.download(device, host, block + i * piece, piece);
+        ok = (host[0] == (char)(i + 1) && memcmp(host, host + 1, piece - 1) == 0) ||
+             rn_fail(err, "piece %zu differs", i);
+    }
+    rn_device_release(device, block, piece * pieces);
+    free(host);
+    return rn_device_check(device, err) && ok;
+}
+
+/* The scatter is so long that its scratch memory cannot be had, so none of it may run. */
+static bool running_out_of_memory_leaves_the_card_usable(RnDevice *device, RnError *err) {
+    if (rn_device_allocate(device, (size_t)1 << 44, err) || err->kind != RN_ERROR_MEMORY)
+        return rn_fail(err, "16 TiB were not refused for lack of memory");
+    float *cell = rn_device_allocate(device, sizeof *cell, err), value = 0;
+    if (!cell)
+        return false;
+    device->kernels.scatter(device, &(RnScatter){(int64_t)1 << 40, 1, 1, (const int32_t *)cell, cell, cell});
+    const bool refused = !rn_device_check(device, err) && err->kind == RN_ERROR_MEMORY;
+    device->kernels.fill(device, &(RnFill){cell, 1, 3});
+    device->memory.download(device, &value, cell, sizeof value);
+    rn_device_release(device, cell, sizeof *cell);
+    return rn_device_check(device, err) &&
+           ((refused && value == 3) || rn_fail(err, "refused: %d, value: %g", refused, value));
+}
 
 int main(int argc, char **argv) {
     static const char *const precisions[] = {"float32", "tf32", "bfloat16"};
@@ -28,7 +65,12 @@ int main(int argc, char **argv) {
                                .small = argc > 2,
                                .repeat = true,
                                .unguarded = argc > 2};
-    const int failed = rn_cases_report(&setup);
+    int failed = rn_cases_report(&setup);
+    if (!getenv("RN_CASE")) {
+        failed += rn_case_report(uploads_arrive_whole(device, &err), "uploads arrive whole", &err);
+        failed += rn_case_report(running_out_of_memory_leaves_the_card_usable(device, &err),
+                                 "running out of memory leaves the card usable", &err);
+    }
     rn_device_close(setup.reference);
     rn_device_close(device);
     return failed != 0;

@@ -169,7 +169,7 @@ bool rn_case_check(const RnKernelCase *entry, const RnCaseSetup *setup, RnError 
     return ok;
 }
 
-static int report(bool ok, const char *name, const RnError *err) {
+int rn_case_report(bool ok, const char *name, const RnError *err) {
     printf("%s - %s%s%s\n", ok ? "ok" : "not ok", name, ok ? "" : ": ", ok ? "" : err->message);
     fflush(stdout);
     return !ok;
@@ -179,6 +179,6 @@ int rn_cases_report(const RnCaseSetup *setup) {
     RnError err = {0};
     int failed = 0;
     for (const RnKernelCase *entry = cases; entry; entry = entry->next)
-        failed += report(rn_case_check(entry, setup, &err), entry->name, &err);
-    return failed + report(rn_cases_cover_all_kernels(&err), "every kernel has a case", &err);
+        failed += rn_case_report(rn_case_check(entry, setup, &err), entry->name, &err);
+    return failed + rn_case_report(rn_cases_cover_all_kernels(&err), "every kernel has a case", &err);
 }

@@ -112,5 +112,7 @@ const RnKernelCase *rn_cases(void); /* by name; only those that RN_CASE picks */
 RN_MUST_USE bool rn_case_check(const RnKernelCase *entry, const RnCaseSetup *setup, RnError *err);
 /* Fails if some kernel of the table has not been called so far. Passes if RN_CASE is set. */
 RN_MUST_USE bool rn_cases_cover_all_kernels(RnError *err);
-/* Runs every case and the check above, and prints a line of TAP for each. Returns how many failed. */
+/* Prints a line of TAP. Returns 1 for a failure, and else 0. */
+int rn_case_report(bool ok, const char *name, const RnError *err);
+/* Runs and reports every case, and the check of coverage. Returns how many failed. */
 int rn_cases_report(const RnCaseSetup *setup);

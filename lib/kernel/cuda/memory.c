@@ -74,6 +74,9 @@ static void download(RnDevice *device, void *to, const void *from, size_t bytes)
         rn_cuda_check(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, rn_cuda_of(device)->stream),
                       "copying from the card");
     wait_for_card(device);
+    /* What was never computed must not be taken for indices before the error is seen. */
+    if (bytes > 0 && rn_cuda_has_failed(device))
+        memset(to, 0, bytes);
 }
 
 static void drop_scratch(RnCuda *cuda, int level) {

@@ -226,12 +226,17 @@ cudaError_t emu_launch(const cudaLaunchConfig_t *config, const void *kernel, Emu
 /* The linker sends AddressSanitizer's checks through here, to catch a kernel that follows a pointer to the host. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
 
+static void check_access(const char *address) {
+    if (!current || (address >= __ehdr_start && address < _end) || emu_heap_holds(address))
+        return;
+    emu_abort("a kernel touches the host's memory at %p", (const void *)address);
+}
+
 #define CHECK_ACCESS(name)                                                                                             \
     void __real___asan_##name(const char *address);                                                                    \
     void __wrap___asan_##name(const char *address);                                                                    \
     void __wrap___asan_##name(const char *address) {                                                                   \
-        if (current && (address < __ehdr_start || address >= _end))                                                    \
-            EMU_REQUIRE(emu_heap_holds(address), "a kernel touches the host's memory at %p", (const void *)address);   \
+        check_access(address);                                                                                         \
         __real___asan_##name(address);                                                                                 \
     }
 CHECK_ACCESS(load4)

@@ -54,10 +54,12 @@ RN_INLINE float rn_row_largest(const float *x, int64_t count) {
     return rn_vec_largest(rn_vec_max(even, odd));
 }
 
-/* The sum of exp(x - largest). Its terms go to `terms`, which may be x or NULL. */
+/* The sum of exp(x - largest). Its terms go to `terms`, which may be x or NULL. Meanwhile the next row is
+ * fetched. */
 RN_INLINE float rn_row_sum_exp(const float *x, int64_t count, float largest, float *terms) {
     RnVec sum = rn_vec_zero();
     for (int64_t i = 0; i < count; i += RN_LANES) {
+        __builtin_prefetch(x + count + i, 0, 2);
         const RnVec term = rn_vec_keep_first(rn_vec_exp(rn_vec_load_part(x + i, count - i) - largest), count - i);
         if (terms)
             rn_vec_store_part(terms + i, term, count - i);

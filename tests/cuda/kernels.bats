@@ -1,0 +1,19 @@
+#!/usr/bin/env bats
+# The CUDA kernels against the scalar references, on the emulated card.
+load ../cli/helpers
+
+check_cases() {
+    "$ROOT/tests/cuda/emulate" "$RN_BUILD/tests/cuda/run_cases" "$1" small
+}
+
+@test "every kernel matches its reference in float32" {
+    check_cases float32
+}
+
+@test "the kernels that round their operands match their references in bfloat16 and TF32" {
+    for precision in bfloat16 tf32; do
+        for subject in matmul conv attention lstm; do
+            RN_CASE=$subject check_cases $precision
+        done
+    done
+}
