@@ -25,6 +25,7 @@ typedef struct {
 
     /* The tape's business. */
     bool needs_gradient, is_parameter;
+    bool is_spare; /* no op has read it and its maker will not again, so one reader may overwrite it */
     float *gradient;
     float *slope; /* of a fused activation, until a reader's gradient has been multiplied by it */
     int pending_uses;

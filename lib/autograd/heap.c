@@ -1,0 +1,138 @@
+#include "autograd/heap.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
+#endif
+
+enum { ALIGNMENT = 256, SMALLEST_CHUNK = 4 << 20 };
+
+static size_t rounded(size_t bytes) {
+    return (RN_MAX(bytes, 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static void forbid(const RnHeap *heap, void *start, size_t size) {
+    if (heap->device->is_host)
+        ASAN_POISON_MEMORY_REGION(start, size);
+}
+
+static void allow(const RnHeap *heap, void *start, size_t size) {
+    if (heap->device->is_host)
+        ASAN_UNPOISON_MEMORY_REGION(start, size);
+}
+
+static size_t capacity(const RnHeap *heap) {
+    size_t total = 0;
+    for (size_t i = 0; i < heap->chunks.count; i++)
+        total += heap->chunks.items[i].size;
+    return total;
+}
+
+static bool add_chunk(RnHeap *heap, size_t size, RnError *err) {
+    const RnSpan chunk = {rn_device_allocate(heap->device, size, err), size, heap->chunks.count};
+    if (!chunk.start)
+        return false;
+    forbid(heap, chunk.start, size);
+    RN_PUSH(&heap->chunks, chunk);
+    RN_PUSH(&heap->gaps, chunk);
+    return true;
+}
+
+static void release_chunks(RnHeap *heap) {
+    for (size_t i = 0; i < heap->chunks.count; i++) {
+        const RnSpan *chunk = &heap->chunks.items[i];
+        allow(heap, chunk->start, chunk->size);
+        rn_device_release(heap->device, chunk->start, chunk->size);
+    }
+    heap->chunks.count = heap->gaps.count = 0;
+}
+
+static void remove_gap(RnHeap *heap, size_t at) {
+    RnSpan *gaps = heap->gaps.items;
+    memmove(gaps + at, gaps + at + 1, (--heap->gaps.count - at) * sizeof *gaps);
+}
+
+void *rn_heap_take(RnHeap *heap, size_t bytes, RnError *err) {
+    const size_t size = rounded(bytes);
+    size_t at = 0;
+    while (at < heap->gaps.count && heap->gaps.items[at].size < size)
+        at++;
+    if (at == heap->gaps.count) {
+        const size_t generous = rounded(RN_MAX(size + capacity(heap) / 2, SMALLEST_CHUNK));
+        RnError ignored = {0};
+        if (!add_chunk(heap, generous, &ignored) && !add_chunk(heap, size, err))
+            return NULL;
+    }
+    RnSpan *gap = &heap->gaps.items[at];
+    char *block = gap->start;
+    gap->start += size;
+    gap->size -= size;
+    if (gap->size == 0)
+        remove_gap(heap, at);
+    heap->used += size;
+    heap->peak = RN_MAX(heap->peak, heap->used);
+    allow(heap, block, bytes);
+    return block;
+}
+
+static size_t chunk_of(const RnHeap *heap, const char *block) {
+    size_t at = 0;
+    while ((uintptr_t)block - (uintptr_t)heap->chunks.items[at].start >= heap->chunks.items[at].size)
+        at++;
+    return at;
+}
+
+static void join_with_next(RnHeap *heap, size_t at) {
+    RnSpan *gap = &heap->gaps.items[at];
+    if (at + 1 < heap->gaps.count && gap->chunk == gap[1].chunk && gap->start + gap->size == gap[1].start) {
+        gap->size += gap[1].size;
+        remove_gap(heap, at + 1);
+    }
+}
+
+void rn_heap_give(RnHeap *heap, void *block, size_t bytes) {
+    if (!block)
+        return;
+    const RnSpan given = {block, rounded(bytes), chunk_of(heap, block)};
+    forbid(heap, given.start, given.size);
+    heap->used -= given.size;
+    RN_PUSH(&heap->gaps, given);
+    RnSpan *gaps = heap->gaps.items;
+    size_t at = heap->gaps.count - 1;
+    for (; at > 0; at--) {
+        const RnSpan *before = &gaps[at - 1];
+        if (before->chunk < given.chunk || (before->chunk == given.chunk && before->start < given.start))
+            break;
+        gaps[at] = *before;
+    }
+    gaps[at] = given;
+    join_with_next(heap, at);
+    if (at > 0)
+        join_with_next(heap, at - 1);
+}
+
+void rn_heap_reset(RnHeap *heap) {
+    heap->used = heap->gaps.count = 0;
+    if (heap->chunks.count == 1) {
+        forbid(heap, heap->chunks.items[0].start, heap->chunks.items[0].size);
+        RN_PUSH(&heap->gaps, heap->chunks.items[0]);
+    } else if (heap->chunks.count > 1) {
+        /* One chunk wastes nothing at its ends. If it is not to be had, the next batch grows the heap again. */
+        const size_t size = capacity(heap);
+        RnError ignored = {0};
+        release_chunks(heap);
+        add_chunk(heap, size, &ignored);
+    }
+}
+
+void rn_heap_free(RnHeap *heap) {
+    release_chunks(heap);
+    free(heap->chunks.items);
+    free(heap->gaps.items);
+    *heap = (RnHeap){.device = heap->device, .peak = heap->peak};
+}

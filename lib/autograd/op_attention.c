@@ -1,0 +1,124 @@
+#include "autograd/ops.h"
+
+#include <math.h>
+
+static float *offset(void *data, int64_t by) {
+    return data ? (float *)data + by : NULL;
+}
+
+static RnHeads heads_of(const RnAttentionInputs *in, const RnTensor *x, int64_t start) {
+    const int64_t width = rn_tensor_width(x);
+    return (RnHeads){offset(x->data, start), width, width / in->heads};
+}
+
+static int64_t key_start(const RnAttentionInputs *in) {
+    return in->queries ? 0 : in->key_dim;
+}
+
+static RnAttention arguments(const RnAttentionInputs *in) {
+    const RnTensor *queries = in->queries ? in->queries : in->memory;
+    RnAttention args = {.queries = queries->layout,
+                        .keys = in->memory->layout,
+                        .heads = in->heads,
+                        .key_dim = in->key_dim,
+                        .value_dim = in->value_dim,
+                        .scale = 1 / sqrtf((float)in->key_dim),
+                        .causal = in->causal,
+                        .q = heads_of(in, queries, 0),
+                        .k = heads_of(in, in->memory, key_start(in)),
+                        .v = heads_of(in, in->memory, key_start(in) + in->key_dim),
+                        .dropout = in->dropout};
+    if (in->relative) {
+        const int64_t width = rn_tensor_width(in->relative);
+        args.relative = (RnRelative){.table = {in->relative->data, width, width == in->key_dim ? 0 : in->key_dim},
+                                     .rows = in->relative->rows,
+                                     .centre = in->relative->rows / 2,
+                                     .content_bias = in->content_bias ? in->content_bias->data : NULL,
+                                     .position_bias = in->position_bias ? in->position_bias->data : NULL};
+    }
+    return args;
+}
+
+static double attention_flops(const RnAttention *args) {
+    double pairs = 0;
+    for (int64_t i = 0; i < args->queries->count; i++)
+        pairs += (double)rn_layout_length(args->queries, i) * rn_layout_length(args->keys, i);
+    const int64_t depth = args->key_dim * (args->relative.table.data ? 2 : 1) + args->value_dim;
+    return (args->causal ? 1 : 2) * pairs * (double)(args->heads * depth);
+}
+
+typedef struct {
+    RnAttentionInputs inputs;
+    RnAttention args;
+} Saved;
+
+static void attention_backward(RnTape *tape, const RnOp *op) {
+    const RnAttentionInputs *in = &((const Saved *)op->saved)->inputs;
+    RnAttention args = ((const Saved *)op->saved)->args;
+    const RnTarget dmemory = rn_tape_gradient(tape, in->memory);
+    args.dy = op->output->gradient;
+    args.dq = in->queries ? rn_tape_gradient(tape, in->queries) : dmemory;
+    args.dk = (RnTarget){offset(dmemory.data, key_start(in)), dmemory.add};
+    args.dv = (RnTarget){offset(dmemory.data, key_start(in) + in->key_dim), dmemory.add};
+    args.dtable = rn_tape_gradient_sum(tape, in->relative);
+    args.dcontent_bias = rn_tape_gradient_sum(tape, in->content_bias);
+    args.dposition_bias = rn_tape_gradient_sum(tape, in->position_bias);
+    RN_LAUNCH_WITH(tape, attention_backward, 2 * attention_flops(&args), &args);
+}
+
+static RnTensor *new_output(RnTape *tape, const RnAttentionInputs *in, const RnLayout *queries) {
+    return rn_tape_tensor(tape, queries, queries->rows, (RnAxes){1, {in->heads * in->value_dim}});
+}
+
+RnTensor *rn_op_attention(RnTape *tape, const RnAttentionInputs *inputs) {
+    Saved saved = {*inputs, arguments(inputs)};
+    const RnInputs read =
+        RN_INPUTS(inputs->queries, inputs->memory, inputs->relative, inputs->content_bias, inputs->position_bias);
+    RnTensor *y = new_output(tape, inputs, saved.args.queries);
+    saved.args.y = y->data;
+    if (rn_tape_will_record(tape, read))
+        saved.args.log_sums = rn_tape_take(tape, y->rows * inputs->heads);
+    RN_LAUNCH_WITH(tape, attention, attention_flops(&saved.args), &saved.args);
+    return rn_tape_record(tape, attention_backward, y, read, &saved, sizeof saved);
+}
+
+RnTensor *rn_op_attention_weights(RnTape *tape, const RnAttentionInputs *inputs) {
+    RnAttention args = arguments(inputs);
+    const RnLayout *lattice = rn_tape_lattice(tape, args.queries, args.keys);
+    RnTensor *weights = rn_tape_tensor(tape, lattice, lattice->rows, (RnAxes){1, {inputs->heads}});
+    args.dropout = (RnDropout){0};
+    args.weights = weights->data;
+    RN_LAUNCH_WITH(tape, attention_weights, 0, &args);
+    return weights;
+}
+
+RnTensor *rn_op_attention_step(RnTape *tape, const RnAttentionInputs *inputs, const RnTensor *cache,
+                               const RnLayout *history, const int32_t *device_rows) {
+    const RnAttention full = arguments(inputs);
+    RnTensor *y = new_output(tape, inputs, full.queries);
+    RN_LAUNCH(tape, attention_step, 2.0 * (double)(history->rows * full.heads * (full.key_dim + full.value_dim)),
+              .history = history, .key_rows = device_rows, .heads = full.heads, .key_dim = full.key_dim,
+              .value_dim = full.value_dim, .scale = full.scale, .q = full.q, .k = heads_of(inputs, cache, full.key_dim),
+              .v = heads_of(inputs, cache, 2 * full.key_dim), .relative = full.relative, .y = y->data);
+    return y;
+}
+
+static void rotate_backward(RnTape *tape, const RnOp *op) {
+    RnRotate args = *(const RnRotate *)op->saved;
+    args.inverse = true;
+    args.x = op->output->gradient;
+    RN_LAUNCH_WITH(tape, rotate, 0, &args);
+    rn_tape_pass_gradient(tape, op->output, op->inputs.at[0]);
+}
+
+RnTensor *rn_op_rotate(RnTape *tape, RnTensor *x, RnRotate options) {
+    if (!x->is_spare)
+        x = rn_op_slice(tape, x, 0, 0, rn_tensor_width(x), 1);
+    options.rows = x->rows;
+    options.head_stride = rn_tensor_width(x) / options.heads;
+    options.parts = 2;
+    options.x = x->data;
+    RN_LAUNCH_WITH(tape, rotate, 0, &options);
+    RnTensor *y = rn_tape_view(tape, x->layout, x->rows, x->axes, x->data);
+    return rn_tape_record(tape, rotate_backward, y, RN_INPUTS(x), &options, sizeof options);
+}

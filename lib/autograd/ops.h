@@ -1,0 +1,124 @@
+/* The differentiable operations. Each launches its kernels and records its gradient on the tape. The modules have
+ * checked the static shapes. Optional tensors may be NULL. */
+#pragma once
+
+#include "autograd/layouts.h"
+
+/* What follows a product and can be fused into it: residual + scale * dropout(activation(.)). Zeroed: nothing. */
+typedef struct {
+    RnUnaryOp activation;
+    RnDropout dropout;
+    float scale; /* 0 stands for 1 */
+    RnTensor *residual;
+} RnFinish;
+
+/* Draws a key unless the probability is 0. */
+RnDropout rn_dropout_new(RnTape *tape, double probability, bool shared);
+
+/* op_elementwise.c */
+RnTensor *rn_op_finish(RnTape *tape, RnTensor *x, const RnFinish *finish);
+RnTensor *rn_op_unary(RnTape *tape, RnUnaryOp op, RnTensor *x);
+RnTensor *rn_op_affine(RnTape *tape, RnTensor *x, float scale, float shift);
+RnTensor *rn_op_gate(RnTape *tape, RnTensor *x, RnUnaryOp first, RnUnaryOp second, RnDropout dropout);
+RnTensor *rn_op_fill(RnTape *tape, const RnLayout *layout, RnAxes axes, float value); /* no layout: one row */
+RnTensor *rn_op_to_float(RnTape *tape, RnTensor *x);
+/* Multiplies a gradient by a slope into `to`, which may be the gradient. */
+void rn_apply_slope(RnTape *tape, const RnTensor *y, const float *slope, RnTarget to);
+
+/* op_binary.c. A tensor with no layout and one row stands for all rows. Axes broadcast as in NumPy. */
+RnTensor *rn_op_binary(RnTape *tape, RnBinaryOp op, RnTensor *a, RnTensor *b);
+bool rn_axes_broadcast(const RnAxes *a, const RnAxes *b, RnAxes *result);
+
+/* op_linear.c: over the channels. The weight is [in, out], or [out, in] if transposed. */
+RnTensor *rn_op_linear(RnTape *tape, RnTensor *x, RnTensor *weight, bool transposed, RnTensor *bias,
+                       const RnFinish *finish);
+
+/* op_sequence_product.c: a matrix product for each sequence, with no lattice of channels in between.
+ * scores: labels [U, K] and frames [T, K] give the lattice [U, T, 1]. mix: a lattice [U, T, 1] and [T, K] give [U, K].
+ */
+RnTensor *rn_op_scores(RnTape *tape, RnTensor *labels, RnTensor *frames);
+RnTensor *rn_op_mix(RnTape *tape, RnTensor *weights, RnTensor *frames);
+
+/* op_axes.c: the static axes. */
+RnTensor *rn_op_view(RnTape *tape, RnTensor *x, const RnLayout *layout, int64_t rows, RnAxes axes);
+RnTensor *rn_op_reshape(RnTape *tape, RnTensor *x, RnAxes axes);
+RnTensor *rn_op_detach(RnTape *tape, RnTensor *x);
+RnTensor *rn_op_concat(RnTape *tape, RnTensor *const *parts, size_t count);
+RnTensor *rn_op_slice(RnTape *tape, RnTensor *x, int axis, int64_t start, int64_t size, int64_t step);
+RnTensor *rn_op_swap_axes(RnTape *tape, RnTensor *x, int axis); /* with the next one */
+RnTensor *rn_op_expand(RnTape *tape, RnTensor *x, RnAxes axes);
+/* A tensor seen as [outer, size of the axis, inner]. */
+typedef struct {
+    int64_t outer, size, inner;
+} RnAround;
+RnAround rn_tensor_around(const RnTensor *x, int axis);
+
+/* op_rows.c. `index` lies in the tape's arena, and has the source row of each new row, or -1 for `fill`. */
+RnTensor *rn_op_gather(RnTape *tape, RnTensor *x, const RnLayout *layout, int64_t rows, const int32_t *index,
+                       float fill);
+RnTensor *rn_op_embed(RnTape *tape, RnTensor *table, const RnTensor *labels);
+/* Repeats x over the axes that `layout` has and x lacks. Says whether a single varying axis of x is one of labels. */
+RnTensor *rn_op_spread(RnTape *tape, RnTensor *x, bool over_labels, const RnLayout *layout);
+RnTensor *rn_op_reverse(RnTape *tape, RnTensor *x);
+/* Rows that are added over time and can be gathered from. It lasts until the tape is reset; zeroed, it is empty. */
+typedef struct {
+    RnTensor tensor;
+    int64_t capacity;
+} RnStore;
+void rn_op_append(RnTape *tape, RnStore *store, RnTensor *x);
+
+/* op_reduce.c. Over time the result has the layout's parent; over an axis, that axis has size 1. */
+RnTensor *rn_op_reduce_time(RnTape *tape, RnReduceOp op, RnTensor *x);
+RnTensor *rn_op_reduce_axis(RnTape *tape, RnReduceOp op, RnTensor *x, int axis);
+RnTensor *rn_op_softmax(RnTape *tape, RnTensor *x, bool log); /* over the channels */
+RnTensor *rn_op_argmax(RnTape *tape, RnTensor *x);
+
+/* op_norm.c: the arguments come with their options set, and the op fills in the rest. */
+RnTensor *rn_op_layer_norm(RnTape *tape, RnTensor *x, RnTensor *scale, RnTensor *bias, RnLayerNorm options);
+RnTensor *rn_op_batch_norm(RnTape *tape, RnTensor *x, RnTensor *scale, RnTensor *bias, RnBatchNorm options);
+
+/* op_conv.c. The window leads from x to the result, or for a transposed convolution from the result to x. */
+RnTensor *rn_op_conv(RnTape *tape, RnTensor *x, RnTensor *filter, RnTensor *bias, RnAxes axes, RnConv options);
+RnTensor *rn_op_transposed_conv(RnTape *tape, RnTensor *x, RnTensor *filter, RnAxes axes, RnConv options);
+RnTensor *rn_op_pool(RnTape *tape, RnTensor *x, RnAxes axes, RnPool options);
+
+/* op_attention.c */
+typedef struct {
+    int64_t heads, key_dim, value_dim;
+    /* Each head of `memory` is [query, key, value], or with separate queries [key, value]. */
+    RnTensor *queries, *memory;
+    bool causal;
+    RnDropout dropout;
+    RnTensor *relative; /* [2 * centre + 1 distances, heads * key_dim or key_dim] */
+    RnTensor *content_bias, *position_bias;
+} RnAttentionInputs;
+RnTensor *rn_op_attention(RnTape *tape, const RnAttentionInputs *inputs);
+/* These two have no gradient. In a step, `memory` holds the new rows and `cache` all rows so far. */
+RnTensor *rn_op_attention_weights(RnTape *tape, const RnAttentionInputs *inputs);
+RnTensor *rn_op_attention_step(RnTape *tape, const RnAttentionInputs *inputs, const RnTensor *cache,
+                               const RnLayout *history, const int32_t *device_rows);
+/* Turns the queries and keys of [query, key, value] heads. The rest of the options is filled in. */
+RnTensor *rn_op_rotate(RnTape *tape, RnTensor *x, RnRotate options);
+
+/* op_lstm.c. The layer uses up `gates`, which must be spare. A state is [h, c]. */
+RnTensor *rn_op_lstm(RnTape *tape, RnTensor *gates, RnTensor *recurrent, bool reverse);
+RnTensor *rn_op_lstm_cell(RnTape *tape, RnTensor *gates, RnTensor *state, RnLstmCell options);
+
+/* op_loss.c. Each adds up a loss into *sum, and at once gives its input the gradient of `weight` times that. */
+typedef struct {
+    float *sum;
+    float weight;     /* 0: no gradient */
+    bool last_reader; /* of the logits, which may then be overwritten if they are spare */
+} RnLossSink;
+void rn_op_cross_entropy(RnTape *tape, RnTensor *logits, const RnTensor *targets, RnCrossEntropy options,
+                         const RnLossSink *sink);
+void rn_op_frame_error(RnTape *tape, const RnTensor *logits, const RnTensor *targets, const RnLossSink *sink);
+typedef void RnFullSumLaunch(RnTape *tape, double flops, const RnFullSum *arguments);
+void rn_op_full_sum(RnTape *tape, RnFullSumLaunch *kernel, RnTensor *logits, const RnTensor *targets, RnFullSum options,
+                    const RnLossSink *sink);
+void rn_op_sum_as_loss(RnTape *tape, RnTensor *x, const RnLossSink *sink);
+
+/* op_recompute.c: runs `body` and keeps only its result. The backward pass runs it again, with the same random bits.
+ * The context is copied. */
+typedef RnTensor *RnRecomputed(void *context, bool again);
+RnTensor *rn_op_recompute(RnTape *tape, RnRecomputed *body, const void *context, size_t context_size);
