@@ -45,9 +45,13 @@ int32_t *rn_tape_positions(RnTape *tape, const RnLayout *layout) {
     return positions;
 }
 
-int64_t rn_layout_difference(const RnLayout *a, const RnLayout *b) {
-    for (int64_t run = 0; a != b && run < a->count; run++)
-        if (a->offsets[run + 1] != b->offsets[run + 1])
-            return run;
-    return -1;
+void rn_tape_check_lengths(RnTape *tape, const RnLayout *found, const RnLayout *expected) {
+    for (int64_t run = 0; found != expected && run < found->count && !rn_tape_failed(tape); run++) {
+        if (found->offsets[run + 1] == expected->offsets[run + 1])
+            continue;
+        const int64_t sequence = rn_layout_is_lattice(found) ? rn_tape_owners(tape, found->parent)[run] : run;
+        rn_tape_fail(tape, "sequence \"%s\" has length %d, expected %d as in the other input",
+                     tape->tags ? tape->tags[sequence] : "", rn_layout_length(found, run),
+                     rn_layout_length(expected, run));
+    }
 }

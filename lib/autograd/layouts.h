@@ -14,8 +14,9 @@ const RnLayout *rn_tape_lattice(RnTape *tape, const RnLayout *labels, const RnLa
 int32_t *rn_tape_owners(RnTape *tape, const RnLayout *layout);
 int32_t *rn_tape_positions(RnTape *tape, const RnLayout *layout);
 
-/* The first run whose lengths differ, or -1. Both have the same count. */
-int64_t rn_layout_difference(const RnLayout *a, const RnLayout *b);
+/* Fails unless two layouts of the same count have the same lengths. */
+void rn_tape_check_lengths(RnTape *tape, const RnLayout *found, const RnLayout *expected);
+
 static inline bool rn_layout_is_lattice(const RnLayout *layout) {
     return layout->parent && layout->parent->parent;
 }

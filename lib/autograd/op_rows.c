@@ -48,14 +48,6 @@ RnTensor *rn_op_embed(RnTape *tape, RnTensor *table, const RnTensor *labels) {
     return labels->axes.ndim ? rn_op_view(tape, flat, labels->layout, labels->rows, axes) : flat;
 }
 
-static void check_lengths(RnTape *tape, const RnLayout *found, const RnLayout *expected) {
-    const int64_t run = rn_tape_failed(tape) ? -1 : rn_layout_difference(found, expected);
-    if (run >= 0)
-        rn_tape_fail(tape, "sequence %lld of the batch has length %d in one source and %d in another",
-                     (long long)(rn_layout_is_lattice(found) ? rn_tape_owners(tape, found->parent)[run] : run) + 1,
-                     rn_layout_length(expected, run), rn_layout_length(found, run));
-}
-
 RnTensor *rn_op_spread(RnTape *tape, RnTensor *x, bool over_labels, const RnLayout *layout) {
     const RnLayout *own = x->layout;
     if (own == layout || rn_tape_failed(tape))
@@ -63,17 +55,17 @@ RnTensor *rn_op_spread(RnTape *tape, RnTensor *x, bool over_labels, const RnLayo
     const bool to_lattice = rn_layout_is_lattice(layout), per_sequence = !own->parent;
     if (!per_sequence && rn_layout_is_lattice(own) == to_lattice) {
         if (to_lattice)
-            check_lengths(tape, own->parent, layout->parent);
-        check_lengths(tape, own, layout);
+            rn_tape_check_lengths(tape, own->parent, layout->parent);
+        rn_tape_check_lengths(tape, own, layout);
         return x;
     }
     int32_t *index = rn_tape_owners(tape, layout);
     if (to_lattice && !per_sequence && over_labels) {
-        check_lengths(tape, own, layout->parent);
+        rn_tape_check_lengths(tape, own, layout->parent);
     } else if (to_lattice) {
         const int32_t *sequences = rn_tape_owners(tape, layout->parent);
         if (!per_sequence)
-            check_lengths(tape, rn_tape_lattice(tape, layout->parent, own), layout);
+            rn_tape_check_lengths(tape, rn_tape_lattice(tape, layout->parent, own), layout);
         for (int32_t row = 0; row < layout->rows; row++)
             index[row] = own->offsets[sequences[index[row]]] + (per_sequence ? 0 : row - layout->offsets[index[row]]);
     }
@@ -130,4 +122,12 @@ void rn_op_append(RnTape *tape, RnStore *store, RnTensor *x) {
     all->rows = rows;
     all->needs_gradient |= rn_tape_will_record(tape, RN_INPUTS(x));
     rn_tape_record(tape, append_backward, NULL, RN_INPUTS(x), &appended, sizeof appended);
+}
+
+RnTensor *rn_op_labels(RnTape *tape, const RnLayout *layout, RnAxes axes, const int32_t *labels) {
+    const void *data = rn_tape_upload(tape, labels, layout->rows * rn_axes_count(&axes));
+    RnTensor *x = rn_tape_view(tape, layout, layout->rows, axes, (void *)data);
+    x->dtype = RN_I32;
+    x->host_labels = labels;
+    return x;
 }

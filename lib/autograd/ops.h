@@ -56,6 +56,7 @@ RnAround rn_tensor_around(const RnTensor *x, int axis);
 /* op_rows.c. `index` lies in the tape's arena, and has the source row of each new row, or -1 for `fill`. */
 RnTensor *rn_op_gather(RnTape *tape, RnTensor *x, const RnLayout *layout, int64_t rows, const int32_t *index,
                        float fill);
+RnTensor *rn_op_labels(RnTape *tape, const RnLayout *layout, RnAxes axes, const int32_t *labels); /* in the arena */
 RnTensor *rn_op_embed(RnTape *tape, RnTensor *table, const RnTensor *labels);
 /* Repeats x over the axes that `layout` has and x lacks. Says whether a single varying axis of x is one of labels. */
 RnTensor *rn_op_spread(RnTape *tape, RnTensor *x, bool over_labels, const RnLayout *layout);

@@ -176,7 +176,7 @@ void rn_tape_sweep(RnTape *tape, RnTapeMark mark, const RnTensor *kept) {
     size_t count = mark.blocks;
     for (size_t i = mark.blocks; i < tape->blocks.count; i++) {
         const RnBlock block = tape->blocks.items[i];
-        if (block.pinned || block.data == kept->data)
+        if (block.pinned || (kept && block.data == kept->data))
             tape->blocks.items[count++] = block;
         else
             rn_heap_give(&tape->heap, block.data, block.bytes);

@@ -42,7 +42,8 @@ typedef struct {
 struct RnTape {
     RnDevice *device;
     RnProfile *profile;
-    const char *path; /* of the module that is running, for errors and the profile */
+    const char *path;        /* of the module that is running, for errors and the profile */
+    const char *const *tags; /* of the batch's sequences, for errors; may be NULL */
     bool recording;
     bool check_finite;     /* in the backward pass */
     bool has_hidden_reads; /* an op reads more than its inputs, so the counts of uses cannot be trusted */

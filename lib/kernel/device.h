@@ -41,6 +41,7 @@ struct RnDevice {
     bool is_host;          /* its memory is the host's, and its kernels are done when they return */
     RnPrecision precision;
     int threads;
+    void *stream;     /* the back end's queue, for libraries that must keep its order; NULL on the CPU */
     size_t allocated; /* bytes, the workspace included */
     void *workspace;
     size_t workspace_size;

@@ -15,6 +15,7 @@ typedef struct {
     int64_t classes;       /* 0 if unknown */
     int64_t sampling_rate; /* of samples; else 0 */
     double frame_seconds;  /* how far one frame is from the next; 0 if unknown */
+    const char *frames_of; /* of a lattice: the node whose frames it has, if there is one */
 } RnShape;
 
 typedef struct {

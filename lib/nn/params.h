@@ -15,6 +15,7 @@ typedef struct {
     int64_t shape[RN_MAX_AXES];
     int64_t offset, count; /* in the flat buffers. Offsets are multiples of 64; the gaps hold zeros. */
     RnInit init;
+    double init_scale; /* of Glorot's variance */
     bool is_statistic; /* as BatchNorm's running mean: saved, but not learned */
     bool trainable;    /* not a statistic, not frozen, and a loss depends on it */
     double l2;         /* the node's `L2`: rn_pass_losses() adds its gradient */

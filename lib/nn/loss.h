@@ -1,0 +1,57 @@
+/* A loss class is one file in losses/ that fills an RnLossType, and one row in losses.def. */
+#pragma once
+
+#include "nn/module.h"
+#include "nn/pass.h"
+
+typedef struct RnLoss RnLoss;
+
+typedef struct {
+    RnTape *tape;
+    const RnLoss *loss;
+    RnTensor *x, *target;
+    RnLossCount *count;
+    RnLossSink sink;
+} RnLossCall;
+
+typedef struct {
+    const char *help;
+    size_t size; /* of `self`, which starts zeroed and has its options filled in */
+    const RnOptionSpec *options;
+    /* The channels that it wants for such a target, or 0. NULL: it takes no target. */
+    int64_t (*wanted_dim)(const void *self, const RnShape *target);
+    /* Optional: checks the shapes, and completes the info. */
+    bool (*init)(const void *self, const RnShape *in, const RnShape *target, RnLossInfo *info, RnError *err);
+    void (*compute)(const void *self, RnLossCall *call);
+} RnLossType;
+
+struct RnLoss {
+    RnLossInfo info;
+    const RnLossType *type;
+    void *self;
+    const RnValue *spec;
+    const char *path; /* "loss NAME", for errors and the profile */
+    const char *target_name;
+    RnModule *from, *target;
+    bool normalised;
+};
+
+static inline bool rn_loss_trains(const RnLoss *loss) {
+    return !loss->info.as_error && loss->info.scale != 0;
+}
+
+typedef struct {
+    const char *name;
+    const RnLossType *type;
+} RnLossClass;
+extern const RnLossClass rn_loss_classes[]; /* ends with {0} */
+extern const RnOptionSpec rn_loss_common_options[];
+
+/* Says what the loss is reported by, and returns where it goes and with which weight. */
+const RnLossSink *rn_loss_sink(RnLossCall *call, int64_t labels);
+/* For losses that compare row by row: the check of the shapes, and that of a batch's lengths. */
+bool rn_loss_check_rows(const RnShape *in, const RnShape *target, RnError *err);
+void rn_loss_check_lengths(const RnLossCall *call);
+bool rn_loss_check_channels(const RnShape *in, int64_t wanted, const char *why, RnError *err); /* 0 wants nothing */
+/* Fails if a label is not one of the input's classes, or is the blank. */
+void rn_loss_check_labels(const RnLossCall *call);
