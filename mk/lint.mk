@@ -10,6 +10,16 @@ MAN_PAGES = $(filter man/%,$(LINT_FILES))
 # A file that needs more flags adds them with `tidy/PATH: TIDY_FLAGS += ...`.
 TIDY_FLAGS = $(RN_CPPFLAGS) -Itests -std=c11
 
+# Debian 12 has no ruff. The versions are fixed because new ones find new faults in old code.
+PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
+export PATH := $(abspath $(BUILD))/linters/bin:$(PATH)
+
+.PHONY: deps-lint
+deps-lint: ## install the linters
+	scripts/install-packages clang-format clang-tidy libomp-dev shellcheck mandoc python3-venv
+	python3 -m venv $(BUILD)/linters
+	$(BUILD)/linters/bin/pip install --quiet --disable-pip-version-check $(PYTHON_LINTERS)
+
 .PHONY: lint format lint-format lint-tidy lint-shell lint-python lint-man lint-layers
 lint: lint-format lint-tidy lint-shell lint-python lint-man lint-layers ## run every linter
 
