@@ -1,0 +1,37 @@
+/* What the plug-ins in plugins/ give. They are loaded at run time, so that a plain run needs neither MPI nor NCCL.
+ * A call that can fail returns NULL, or a message that stays valid. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct {
+    int rank, size;
+    int local_rank, local_size; /* on this host */
+} RnPlace;
+
+/* Between the hosts' memories. All ranks start the same operations in the same order; they proceed while polled. */
+typedef struct {
+    const char *version;
+    const char *(*open)(RnPlace *place);
+    const char *(*start_sum)(void *numbers, int count, bool are_doubles);
+    const char *(*start_broadcast)(void *bytes, int size, int root);
+    const char *(*poll)(bool *all_done);
+    void (*close)(void);
+    void (*abort)(int status); /* ends all ranks */
+} RnHostTransport;
+extern const RnHostTransport rn_mpi_transport;
+
+enum { RN_DEVICE_TRANSPORT_ID_SIZE = 128 };
+
+/* Between the devices' memories. `stream` is the device's; the host never waits. */
+typedef struct {
+    const char *version;
+    const char *(*make_id)(char *id); /* on rank 0, for all ranks to open with */
+    const char *(*open)(const RnPlace *place, const char *id);
+    /* Runs after the kernels that have been launched so far, and beside later ones. */
+    const char *(*start_sum)(float *numbers, size_t count, void *stream);
+    const char *(*join)(void *stream); /* later kernels run after the sums */
+    void (*close)(void);
+} RnDeviceTransport;
+extern const RnDeviceTransport rn_nccl_transport;

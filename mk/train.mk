@@ -1,0 +1,46 @@
+# rn-train's plug-ins, which lie beside the programs and are installed into lib/rn/, and its stack traces.
+PLUGIN_SOURCES := $(filter lib/train/plugins/%,$(LIB_SOURCES))
+LIB_SOURCES := $(filter-out $(PLUGIN_SOURCES),$(LIB_SOURCES))
+DEBIAN_PACKAGES += libopenmpi-dev openmpi-bin
+system_includes = $(patsubst -I%,-isystem %,$(1))
+
+ifeq ($(filter mpi all,$(WITHOUT))$(shell $(PKG_CONFIG) --exists ompi-c 2>/dev/null || echo missing),)
+FEATURES += mpi
+TRAIN_PLUGINS += $(BUILD)/bin/rn-mpi.so
+PLUGIN_CFLAGS_mpi = $(call system_includes,$(shell $(PKG_CONFIG) --cflags ompi-c))
+PLUGIN_LIBS_mpi = $(shell $(PKG_CONFIG) --libs ompi-c)
+endif
+
+# NCCL_HOME holds include/nccl.h and lib/libnccl.so.2; NCCL_CUDA_HOME the CUDA runtime.
+NCCL_CUDA_HOME ?= $(or $(CUDA_HOME),/usr/local/cuda)
+NCCL_HOME ?= $(patsubst %/include/nccl.h,%,$(firstword $(wildcard $(NCCL_CUDA_HOME)/include/nccl.h /usr/include/nccl.h)))
+ifeq ($(filter nccl,$(WITHOUT))$(if $(and $(TRAIN_PLUGINS),$(NCCL_HOME)),,missing),)
+FEATURES += nccl
+TRAIN_PLUGINS += $(BUILD)/bin/rn-nccl.so
+PLUGIN_CFLAGS_nccl = $(addprefix -isystem ,$(filter-out /usr/include,$(NCCL_HOME)/include $(NCCL_CUDA_HOME)/include))
+PLUGIN_LIBS_nccl = $(foreach folder,$(wildcard $(foreach home,$(filter-out /usr,$(NCCL_HOME) $(NCCL_CUDA_HOME)),$(home)/lib $(home)/lib64)), \
+	-L$(folder) -Wl,-rpath,$(folder)) -l:libnccl.so.2 -lcudart
+endif
+
+all: $(TRAIN_PLUGINS)
+$(BUILD)/bin/rn-%.so: lib/train/plugins/%.c lib/train/transport.h $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(CC) $(RN_CPPFLAGS) $(CPPFLAGS) $(PLUGIN_CFLAGS_$*) $(RN_CFLAGS) $(CFLAGS) -shared \
+		-Wl,--as-needed $(LDFLAGS) $< $(PLUGIN_LIBS_$*) -o $@
+
+# clang-tidy can read a plug-in only where it can be built.
+tidy/lib/train/plugins/mpi.c: TIDY_FLAGS += $(PLUGIN_CFLAGS_mpi)
+tidy/lib/train/plugins/nccl.c: TIDY_FLAGS += $(PLUGIN_CFLAGS_nccl)
+$(foreach name,$(filter-out $(FEATURES),mpi nccl),$(eval tidy/lib/train/plugins/$(name).c: ; @:))
+
+# GCC's libbacktrace gives files and lines; without it, stacks show addresses.
+ifneq ($(if $(filter backtrace all,$(WITHOUT)),,$(wildcard $(shell $(CC) -print-file-name=include/backtrace.h 2>/dev/null))),)
+ifeq ($(findstring clang,$(shell $(CC) --version)),)
+$(BUILD)/obj/cmd/rn-train/stacks.o: private RN_CPPFLAGS += -DRN_HAVE_BACKTRACE
+$(BUILD)/bin/rn-train: private RN_LDLIBS += -lbacktrace
+endif
+endif
+
+.PHONY: test-hosts
+test-hosts: all ## train on four hosts made of network namespaces; needs root or user namespaces, and iproute2
+	PATH=$(abspath $(BUILD))/bin:$$PATH tests/hosts/run
