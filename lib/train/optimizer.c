@@ -25,6 +25,7 @@ struct RnOptimizer {
     RnDevice *device;
     RnOptimizerStep step;
     uint64_t noise_seed;
+    RnSegment *table;
     Scalars *scalars;
     Slot slots[RN_OPTIMIZER_SLOTS + 1]; /* those in use; the average is one too */
     size_t slot_count;
@@ -61,7 +62,7 @@ static void set_counters(RnOptimizer *optimizer, RnUpdateCounters counters) {
 static bool allocate(RnOptimizer *optimizer, const RnOptimizerRecipe *recipe, const RnSegment *segments, RnError *err) {
     RnOptimizerStep *step = &optimizer->step;
     const size_t table_size = (size_t)step->segment_count * sizeof *segments;
-    RnSegment *table = new_block(optimizer, table_size, err);
+    RnSegment *table = optimizer->table = new_block(optimizer, table_size, err);
     if (!table || !(optimizer->scalars = new_block(optimizer, sizeof(Scalars), err)))
         return false;
     optimizer->device->memory.upload(optimizer->device, table, segments, table_size);
@@ -93,7 +94,7 @@ static RnOptimizerStep step_from_options(const RnUpdateOptions *options, const R
     return step;
 }
 
-RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, const bool *fixed, RnError *err) {
+RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, RnError *err) {
     RnOptimizer *optimizer = RN_NEW(RnOptimizer);
     optimizer->params = params;
     optimizer->device = params->device;
@@ -103,13 +104,7 @@ RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, c
     RnOptimizerRecipe recipe;
     bool ok = rn_optimizer_configure(options->update.optimizer, options->schedule.learning_rate, params, &recipe,
                                      segments, err);
-    for (int64_t i = 0; fixed && i < optimizer->step.segment_count; i++) {
-        if (fixed[i]) {
-            segments[i].rate = 0;
-            RN_PUSH(&optimizer->fixed, segments[i]);
-        }
-    }
-    if (ok && optimizer->fixed.count == (size_t)optimizer->step.segment_count)
+    if (ok && !optimizer->step.count)
         ok = rn_fail(err, "there is nothing to train: no loss depends on a trainable parameter");
     ok = ok && allocate(optimizer, &recipe, segments, err);
     free(segments);
@@ -127,6 +122,13 @@ void rn_optimizer_free(RnOptimizer *optimizer) {
     free(optimizer->blocks.items);
     free(optimizer->fixed.items);
     free(optimizer);
+}
+
+void rn_optimizer_fix(RnOptimizer *optimizer, size_t param_index) {
+    const RnParam *param = optimizer->params->list.items[param_index];
+    const RnSegment still = {.offset = param->offset, .count = param->count};
+    optimizer->device->memory.upload(optimizer->device, optimizer->table + param_index, &still, sizeof still);
+    RN_PUSH(&optimizer->fixed, still);
 }
 
 void rn_optimizer_update(RnOptimizer *optimizer, double learning_rate, int64_t step, RnUpdateReport *report) {

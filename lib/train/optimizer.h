@@ -7,11 +7,12 @@
 
 typedef struct RnOptimizer RnOptimizer;
 
-/* The parameters must be allocated with gradients, and are borrowed. `fixed`, which may be NULL, has a flag for each
- * that is to stay as it is although it is trainable. */
-RN_MUST_USE RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, const bool *fixed,
-                                          RnError *err);
+/* The parameters must be allocated with gradients, and are borrowed. */
+RN_MUST_USE RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, RnError *err);
 void rn_optimizer_free(RnOptimizer *optimizer); /* accepts NULL */
+
+/* From now on this trainable parameter stays as it is. */
+void rn_optimizer_fix(RnOptimizer *optimizer, size_t param_index);
 
 /* Launches one update, which zeroes the gradients. `report` is device memory. */
 void rn_optimizer_update(RnOptimizer *optimizer, double learning_rate, int64_t step, RnUpdateReport *report);
