@@ -6,17 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-    RN_LIST(RnRecord) records; /* the first `count` are in use; the others keep their memory */
-    size_t count;
-} Held;
-
 struct RnFeed {
     RnBatcher *batcher;
     bool ended;
     size_t shuffle_size;
     uint64_t key;
-    RN_LIST(Held) held;
+    RN_LIST(RnHeldBatch) held;
     RN_LIST(double) progress; /* in the order of reading, so that it never falls */
     size_t next;
     RnBatch current;
@@ -39,13 +34,19 @@ static RnNext read_batch(RnFeed *feed, const RnBatch **batch, RnError *err) {
     return next;
 }
 
-static bool hold(Held *held, const RnBatch *batch, RnError *err) {
+bool rn_held_batch_set(RnHeldBatch *held, const RnBatch *batch, RnError *err) {
     while (held->records.count < batch->count)
         RN_PUSH(&held->records, (RnRecord){0});
     for (held->count = 0; held->count < batch->count; held->count++)
         if (!rn_record_copy(&held->records.items[held->count], &batch->records[held->count], err))
             return false;
     return true;
+}
+
+void rn_held_batch_free(RnHeldBatch *held) {
+    for (size_t i = 0; i < held->records.count; i++)
+        rn_record_free(&held->records.items[i]);
+    free(held->records.items);
 }
 
 static bool refill(RnFeed *feed, RnError *err) {
@@ -56,9 +57,9 @@ static bool refill(RnFeed *feed, RnError *err) {
         if (next != RN_NEXT_ITEM)
             return next == RN_NEXT_END;
         if (feed->held.count == i)
-            RN_PUSH(&feed->held, (Held){0});
-        Held fresh = feed->held.items[i];
-        const bool ok = hold(&fresh, batch, err);
+            RN_PUSH(&feed->held, (RnHeldBatch){0});
+        RnHeldBatch fresh = feed->held.items[i];
+        const bool ok = rn_held_batch_set(&fresh, batch, err);
         feed->key = rn_random_fold(feed->key, i);
         const size_t place = feed->key % (i + 1); /* Fisher and Yates, from the inside out */
         feed->held.items[i] = feed->held.items[place];
@@ -77,7 +78,7 @@ RnNext rn_feed_next(RnFeed *feed, const RnBatch **batch, RnError *err) {
         return RN_NEXT_ERROR;
     if (!feed->progress.count)
         return RN_NEXT_END;
-    const Held *held = &feed->held.items[feed->next];
+    const RnHeldBatch *held = &feed->held.items[feed->next];
     feed->current =
         (RnBatch){.records = held->records.items, .count = held->count, .progress = feed->progress.items[feed->next++]};
     *batch = &feed->current;
@@ -92,11 +93,8 @@ void rn_feed_free(RnFeed *feed) {
     if (!feed)
         return;
     rn_batcher_free(feed->batcher);
-    for (size_t i = 0; i < feed->held.count; i++) {
-        for (size_t k = 0; k < feed->held.items[i].records.count; k++)
-            rn_record_free(&feed->held.items[i].records.items[k]);
-        free(feed->held.items[i].records.items);
-    }
+    for (size_t i = 0; i < feed->held.count; i++)
+        rn_held_batch_free(&feed->held.items[i]);
     free(feed->held.items);
     free(feed->progress.items);
     free(feed);

@@ -20,3 +20,11 @@ void rn_feed_free(RnFeed *feed); /* accepts NULL */
 
 /* Folds the batch's tags and lengths into a number, by which a resumed run knows that it is given the same data. */
 uint64_t rn_batch_fingerprint(uint64_t so_far, const RnBatch *batch);
+
+/* A copy of a batch. A zeroed one is empty and ready. */
+typedef struct {
+    RN_LIST(RnRecord) records; /* the first `count` are in use; the others keep their memory */
+    size_t count;
+} RnHeldBatch;
+RN_MUST_USE bool rn_held_batch_set(RnHeldBatch *held, const RnBatch *batch, RnError *err);
+void rn_held_batch_free(RnHeldBatch *held);

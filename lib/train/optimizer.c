@@ -1,5 +1,6 @@
 #include "train/optimizer.h"
 
+#include "base/literal.h"
 #include "train/optimizer_config.h"
 #include "train/param_names.h"
 
@@ -30,6 +31,7 @@ struct RnOptimizer {
     Slot slots[RN_OPTIMIZER_SLOTS + 1]; /* those in use; the average is one too */
     size_t slot_count;
     RN_LIST(RnSegment) fixed;
+    RnBuffer undecayed; /* JSON: the parameters with no weight decay, which PyTorch keeps in a group of their own */
     RN_LIST(RnDeviceBlock) blocks;
 };
 
@@ -94,6 +96,16 @@ static RnOptimizerStep step_from_options(const RnUpdateOptions *options, const R
     return step;
 }
 
+static void list_undecayed(RnOptimizer *optimizer, const RnSegment *segments) {
+    RnArena arena = {0};
+    RnValue *names = rn_value_list(&arena);
+    for (int64_t i = 0; i < optimizer->step.segment_count; i++)
+        if (segments[i].weight_decay == 0)
+            rn_value_append(&arena, names, rn_value_string(&arena, optimizer->params->list.items[i]->name));
+    rn_json_write(&optimizer->undecayed, names);
+    rn_arena_free(&arena);
+}
+
 RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, RnError *err) {
     RnOptimizer *optimizer = RN_NEW(RnOptimizer);
     optimizer->params = params;
@@ -107,6 +119,7 @@ RnOptimizer *rn_optimizer_new(const RnTrainOptions *options, RnParams *params, R
     if (ok && !optimizer->step.count)
         ok = rn_fail(err, "there is nothing to train: no loss depends on a trainable parameter");
     ok = ok && allocate(optimizer, &recipe, segments, err);
+    list_undecayed(optimizer, segments);
     free(segments);
     if (ok)
         return optimizer;
@@ -121,6 +134,7 @@ void rn_optimizer_free(RnOptimizer *optimizer) {
         rn_device_release(optimizer->device, optimizer->blocks.items[i].data, optimizer->blocks.items[i].size);
     free(optimizer->blocks.items);
     free(optimizer->fixed.items);
+    rn_buffer_free(&optimizer->undecayed);
     free(optimizer);
 }
 
@@ -168,6 +182,7 @@ void rn_optimizer_describe(RnOptimizer *optimizer, RnRecord *into) {
     RnArena *arena = &into->arena;
     const char *updates = rn_arena_format(arena, "%" PRId64, counters.updates); /* a float32 stops counting at 2^24 */
     rn_record_set_text(into, "rn.updates", updates, strlen(updates));
+    rn_record_set_text(into, "rn.undecayed", optimizer->undecayed.data, optimizer->undecayed.size);
     for (int64_t i = 0; i < optimizer->step.segment_count; i++) {
         const RnParam *param = optimizer->params->list.items[i];
         rn_record_add(into, state_name(arena, param->name, "step"), (RnArray){.data = &optimizer->scalars->saved_step});
@@ -228,18 +243,16 @@ static bool restore_slot(RnOptimizer *optimizer, const Slot *slot, const RnParam
     return true;
 }
 
-bool rn_optimizer_restore(RnOptimizer *optimizer, const RnRecord *state, RnError *err) {
+bool rn_optimizer_restore(RnOptimizer *optimizer, const RnRecord *state, const bool *fixed, RnError *err) {
     RnArena arena = {0};
     set_counters(optimizer, read_counters(optimizer, &arena, state));
     bool ok = true;
     for (int64_t i = 0; ok && i < optimizer->step.segment_count; i++) {
         const RnParam *param = optimizer->params->list.items[i];
         /* RETURNN has no state for a parameter that is not trained. */
-        bool is_fixed = false;
-        for (size_t k = 0; k < optimizer->fixed.count; k++)
-            is_fixed |= optimizer->fixed.items[k].offset == param->offset;
+        const RnRecord *own = fixed && fixed[i] ? NULL : state;
         for (size_t k = 0; ok && k < optimizer->slot_count; k++)
-            ok = restore_slot(optimizer, &optimizer->slots[k], param, is_fixed ? NULL : state, &arena, err);
+            ok = restore_slot(optimizer, &optimizer->slots[k], param, own, &arena, err);
         rn_arena_reset(&arena);
     }
     rn_arena_free(&arena);

@@ -24,8 +24,9 @@ float *rn_optimizer_average(const RnOptimizer *optimizer);
 
 /* Adds the state as ckpt.h names it. The arrays' data is device memory, valid until the next update. */
 void rn_optimizer_describe(RnOptimizer *optimizer, RnRecord *into);
-/* The inverse, from host memory. NULL state is a fresh start from the present weights. */
-RN_MUST_USE bool rn_optimizer_restore(RnOptimizer *optimizer, const RnRecord *state, RnError *err);
+/* The inverse, from host memory. NULL state is a fresh start from the present weights.
+ * `fixed` may flag parameters that need none. */
+RN_MUST_USE bool rn_optimizer_restore(RnOptimizer *optimizer, const RnRecord *state, const bool *fixed, RnError *err);
 
 /* The blocks of device memory that hold the state; the size is 0 past the end. */
 typedef struct {

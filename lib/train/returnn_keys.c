@@ -69,7 +69,6 @@ const RnOptionSpec rn_returnn_keys[] = {
     RN_OPT_UNSUPPORTED("startup_callback", .help = NO_CALLS),
     RN_OPT_UNSUPPORTED("load_model_post_hooks", .fallback = "[]", .help = NO_CALLS),
     RN_OPT_UNSUPPORTED("torch_batching", .help = "batches follow batch_size and max_seqs"),
-    RN_OPT_UNSUPPORTED("packed_batch_size", .help = "use batch_size"),
     RN_OPT_UNSUPPORTED("window", .fallback = "1", .help = "use a Conv1d node"),
     RN_OPT_UNSUPPORTED("context_window", .help = "use chunking, or a Conv1d node"),
     RN_OPT_UNSUPPORTED("shuffle_frames_of_nseqs", .fallback = "0", .help = "use chunking"),

@@ -1,0 +1,12 @@
+/* Standard error and the config's `log` files: lines of the log, with a progress bar below them on a terminal. */
+#pragma once
+
+#include "train/trainer.h"
+
+/* Becomes the log's sink. Ranks other than 0 show only warnings. */
+void console_open(const char *program, int rank);
+RN_MUST_USE bool console_configure(RnStrings files, RnInts verbosity, RnError *err);
+void console_show_status(const RnTrainStatus *status);
+void console_clear_status(void);
+void console_print(const char *text);          /* whatever the rank and the verbosity */
+void console_record_error(const RnError *err); /* in the files only */

@@ -1,0 +1,99 @@
+#include "base/cli.h"
+#include "console.h"
+#include "signals.h"
+#include "train/options.h"
+
+#include <stdio.h>
+
+enum { STATUS_RUN_ME_AGAIN = 75 }; /* EX_TEMPFAIL */
+
+typedef struct {
+    bool dry_run, profile;
+} Flags;
+
+static void on_status(void *context, const RnTrainStatus *status) {
+    (void)context;
+    signals_note_status(status);
+    console_show_status(status);
+}
+
+static bool load_config(RnCli *cli, const Flags *flags, RnConfig *config, RnError *err) {
+    RnTrainOptions options;
+    return rn_config_load(&cli->arena, cli->arguments.items, cli->arguments.count, cli->overrides, cli->override_count,
+                          config, err) &&
+           rn_train_options_read(&cli->arena, config->values, &options, err) &&
+           (flags->dry_run || console_configure(options.report.log, options.report.log_verbosity, err));
+}
+
+static RnTrainOutcome train(RnCli *cli, const Flags *flags, RnGroup *group, RnError *err) {
+    RnConfig config;
+    if (!rn_group_agree(group, load_config(cli, flags, &config, err), err))
+        return RN_TRAIN_FAILED;
+    const RnTrainSetup setup = {.group = group,
+                                .threads = cli->threads,
+                                .profile = flags->profile,
+                                .stop = &signals_stop,
+                                .on_status = on_status};
+    RnTrainer *trainer = rn_trainer_new(&config, &setup, err);
+    if (!trainer)
+        return RN_TRAIN_FAILED;
+    RnBuffer report = {0};
+    RnTrainOutcome outcome;
+    if (flags->dry_run) {
+        outcome = rn_trainer_dry_run(trainer, &report, err) ? RN_TRAIN_DONE : RN_TRAIN_FAILED;
+    } else if ((outcome = rn_trainer_run(trainer, err)) != RN_TRAIN_FAILED && group->place.rank == 0) {
+        rn_trainer_report_profile(trainer, &report);
+    }
+    console_clear_status();
+    fputs(rn_buffer_text(&report), stdout);
+    rn_buffer_free(&report);
+    rn_trainer_free(trainer);
+    return outcome;
+}
+
+/* An error that all ranks share is told once. */
+static int fail(RnCli *cli, const RnGroup *group, RnError *err) {
+    if (group->failed_together && group->place.rank > 0) {
+        rn_arena_free(&cli->arena);
+        return 1;
+    }
+    if (group->place.size > 1 && !group->failed_together)
+        rn_wrap(err, "rank %d", group->place.rank);
+    if (err->kind == RN_ERROR_CLOSED_PIPE) /* not the reader of our results, so the training is simply unfinished */
+        err->kind = RN_ERROR_FAILED;
+    console_record_error(err);
+    return rn_cli_fail(cli, err);
+}
+
+int main(int argc, char **argv) {
+    Flags flags = {0};
+    const RnCliOption options[] = {
+        {"--dry-run", "print shapes, parameter counts, memory and steps an epoch; write nothing",
+         .flag = &flags.dry_run},
+        {"--profile", "afterwards, print the time of each node and kernel", .flag = &flags.profile},
+        {0},
+    };
+    RnCli cli = {
+        .name = "rn-train",
+        .usage = "[OPTION]... CONFIG... [++KEY VALUE]...",
+        .summary = "Train a network. The same command again goes on where the last one ended.",
+        .epilogue = "Exit status 75 means that training stopped on a signal or before a time limit: run it again.\n\n"
+                    "Examples:\n  rn-train digits.py ++num_epochs 20\n  mpirun -n 4 rn-train digits.py",
+        .options = options,
+        .min_arguments = 1,
+        .max_arguments = SIZE_MAX,
+        .takes_overrides = true,
+        .takes_threads = true,
+    };
+    if (!rn_cli_parse(&cli, argc, argv))
+        return cli.status;
+    signals_install(!flags.dry_run);
+    RnError err = {0};
+    RnGroup group;
+    const bool joined = rn_group_join(&group, &err);
+    console_open(cli.name, group.place.rank);
+    const RnTrainOutcome outcome = joined ? train(&cli, &flags, &group, &err) : RN_TRAIN_FAILED;
+    const int status = outcome == RN_TRAIN_FAILED ? fail(&cli, &group, &err) : rn_cli_finish(&cli);
+    rn_group_leave(&group, outcome == RN_TRAIN_FAILED);
+    return status == 0 && outcome == RN_TRAIN_STOPPED ? STATUS_RUN_ME_AGAIN : status;
+}

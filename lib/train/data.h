@@ -1,0 +1,39 @@
+/* The datasets of a training, and the schema that they share. */
+#pragma once
+
+#include "train/distribution.h"
+#include "train/feed.h"
+#include "train/options.h"
+#include "train/transport.h"
+
+typedef struct {
+    const char *name;
+    RnDataset *dataset; /* this rank's share */
+    bool wants_wer;
+} RnEvalSet;
+
+typedef struct {
+    RnSchema schema; /* the training set's, under `extern_data` */
+    RnFeedSource train;
+    bool sharded; /* the ranks together read each training sequence once */
+    RnBatching eval_batching;
+    RN_LIST(RnEvalSet) eval_sets;
+} RnTrainData;
+
+typedef struct {
+    RnArena *arena;
+    const RnValue *config;
+    const RnTrainOptions *options;
+    RnPlace place;
+    RnSplit split;
+    int threads;
+} RnDataRequest;
+
+/* Opens the training set. The evaluation sets follow once it is known which keys the network reads. */
+RN_MUST_USE bool rn_train_data_open(RnTrainData *data, const RnDataRequest *request, RnError *err);
+RN_MUST_USE bool rn_train_data_open_eval_sets(RnTrainData *data, const RnDataRequest *request, const RnSchema *read,
+                                              RnError *err);
+void rn_train_data_close(RnTrainData *data);
+
+/* Fails if a key of both schemas has vocabularies that spell some label differently. */
+RN_MUST_USE bool rn_check_same_labels(const RnSchema *found, const RnSchema *expected, RnError *err);

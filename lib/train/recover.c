@@ -1,0 +1,189 @@
+/* Finding the newest whole state among a training's own files. Nothing is moved until one has been found and fits. */
+#include "base/log.h"
+#include "ckpt/ckpt.h"
+#include "train/state.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    RnTrainer *trainer;
+    RnArena arena;
+    RnStoredList stored;
+    size_t whole;       /* the stored epochs from this one on are not */
+    const char **flaws; /* of those */
+    RnCkpt *model, *state;
+    RnCkpt *resume;
+    const char *resume_path, *resume_flaw;
+    bool resume_is_old;
+} Recovery;
+
+/* A file that we cannot read just now may well be whole. */
+static bool is_damage(const char *path, const RnError *err) {
+    return err->kind == RN_ERROR_FAILED && access(path, R_OK) == 0;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+/* Naming the newest checkpoint is how a user says to go on without its optimizer state. */
+static bool may_lack_state(Recovery *recovery, size_t index) {
+    const RnStartOptions *options = &recovery->trainer->options.start;
+    const RnStored *stored = &recovery->stored.items[index];
+    return index + 1 == recovery->stored.count &&
+           (options->load_epoch == stored->epoch ||
+            (options->load && is_same_file(rn_ckpt_find_file(&recovery->arena, options->load), stored->model)));
+}
+
+static void close_pair(Recovery *recovery) {
+    rn_ckpt_free(recovery->state);
+    rn_ckpt_free(recovery->model);
+    recovery->model = recovery->state = NULL;
+}
+
+static bool belong_together(const Recovery *recovery, const RnStored *stored, RnError *err) {
+    const int64_t step = rn_checkpoint_number(rn_ckpt_contents(recovery->model), "step", -1);
+    const int64_t other = rn_checkpoint_number(rn_ckpt_contents(recovery->state), "step", step);
+    return step < 0 || step == other ||
+           rn_fail(err, "%s is of step %" PRId64 ", but its model of step %" PRId64, stored->optimizer, other, step);
+}
+
+/* Leaves the pair open if it is whole, and else notes its flaw. */
+static bool try_epoch(Recovery *recovery, size_t index, RnError *err) {
+    const RnStored *stored = &recovery->stored.items[index];
+    const bool may_lack = may_lack_state(recovery, index);
+    const char *culprit = stored->model;
+    if (!stored->optimizer && !may_lack) {
+        rn_fail(err, "%s lacks its optimizer state", stored->model);
+    } else if ((recovery->model = rn_ckpt_open(stored->model, NULL, err))) {
+        culprit = stored->optimizer;
+        if (culprit && (recovery->state = rn_ckpt_open_optimizer(culprit, recovery->model, err)) &&
+            !belong_together(recovery, stored, err)) {
+            rn_ckpt_free(recovery->state);
+            recovery->state = NULL;
+        }
+        if (recovery->state || may_lack)
+            return true;
+    }
+    close_pair(recovery);
+    recovery->flaws[index] = rn_arena_strdup(&recovery->arena, err->message);
+    return is_damage(culprit, err);
+}
+
+/* If the only checkpoint is the first and is itself damaged, the last whole state is the start. */
+static bool may_start_over(const Recovery *recovery) {
+    if (recovery->stored.count != 1 || recovery->stored.items[0].epoch > recovery->trainer->options.save.save_interval)
+        return !recovery->stored.count;
+    const RnStored *only = recovery->stored.items;
+    RnError damage = {0};
+    RnCkpt *model = rn_ckpt_open(only->model, NULL, &damage);
+    rn_ckpt_free(model);
+    return !model;
+}
+
+static bool find_whole_epoch(Recovery *recovery, RnError *err) {
+    recovery->flaws = rn_arena_alloc(&recovery->arena, recovery->stored.count + 1, sizeof *recovery->flaws);
+    for (recovery->whole = recovery->stored.count; recovery->whole > 0; recovery->whole--) {
+        if (!try_epoch(recovery, recovery->whole - 1, err))
+            return false;
+        if (recovery->model)
+            return true;
+    }
+    if (may_start_over(recovery))
+        return true;
+    const size_t newest = recovery->stored.count - 1;
+    return rn_fail(
+        err,
+        "%s, and no earlier epoch has a whole model and optimizer state; to go on from its weights with a new optimizer add `++load %s`, to start over choose another `model`",
+        recovery->flaws[newest], recovery->stored.items[newest].model);
+}
+
+static int64_t whole_epoch(const Recovery *recovery) {
+    return recovery->whole ? recovery->stored.items[recovery->whole - 1].epoch : 0;
+}
+
+static bool restore(Recovery *recovery, const RnCkpt *model, const RnCkpt *state, const char *path, int64_t epoch,
+                    bool *fixed, RnError *err) {
+    RnTrainer *trainer = recovery->trainer;
+    if (!rn_trainer_check_labels(trainer, rn_ckpt_contents(model), err))
+        return rn_wrap(err, "%s", path);
+    if (!rn_trainer_restore_model(trainer, rn_ckpt_contents(model), path, epoch, fixed, err))
+        return false;
+    if (!state)
+        rn_log(RN_LOG_WARNING, "%s has no whole optimizer state, so the optimizer starts anew", path);
+    return rn_optimizer_restore(trainer->optimizer, state ? rn_ckpt_contents(state) : NULL, fixed, err) ||
+           rn_wrap(err, "the optimizer state of %s", path);
+}
+
+/* The state inside an epoch counts only if it follows from the newest whole checkpoint. */
+static bool open_resume_file(Recovery *recovery, RnError *err) {
+    RnTrainer *trainer = recovery->trainer;
+    const char *path = recovery->resume_path = rn_store_resume_path(&recovery->arena, trainer->options.save.model);
+    if (!rn_file_exists(path))
+        return true;
+    const RnPosition fresh = trainer->position;
+    RnCkpt *ckpt = rn_ckpt_open(path, NULL, err);
+    const bool opens =
+        ckpt && (rn_trainer_restore_position(trainer, rn_ckpt_contents(ckpt), err) || rn_wrap(err, "%s", path));
+    const RnPosition saved = trainer->position;
+    recovery->resume_is_old = opens && saved.epoch <= whole_epoch(recovery);
+    if (opens && saved.saved_epoch == whole_epoch(recovery) && !recovery->resume_is_old) {
+        recovery->resume = ckpt;
+        return true;
+    }
+    if (opens && !recovery->resume_is_old)
+        rn_fail(err, "%s follows from epoch %" PRId64 ", which is not the newest whole one", path, saved.saved_epoch);
+    recovery->resume_flaw = recovery->resume_is_old ? NULL : rn_arena_strdup(&recovery->arena, err->message);
+    trainer->position = fresh;
+    for (size_t i = 0; i < rn_scoreboard_columns(trainer->board); i++)
+        trainer->totals[i] = 0;
+    rn_ckpt_free(ckpt);
+    return recovery->resume_is_old || is_damage(path, err);
+}
+
+static bool restore_newest(Recovery *recovery, bool *fixed, RnError *err) {
+    RnPosition *at = &recovery->trainer->position;
+    if (recovery->resume) {
+        const RnPosition saved = *at;
+        const bool ok =
+            restore(recovery, recovery->resume, recovery->resume, recovery->resume_path, saved.epoch, fixed, err);
+        *at = saved;
+        return ok;
+    }
+    at->saved_epoch = whole_epoch(recovery);
+    return !recovery->model ||
+           restore(recovery, recovery->model, recovery->state, recovery->stored.items[recovery->whole - 1].model,
+                   at->saved_epoch + 1, fixed, err);
+}
+
+static bool set_flawed_aside(const Recovery *recovery, bool may_write, RnError *err) {
+    const char *fate = may_write ? "is set aside" : "would be set aside";
+    for (size_t i = recovery->whole; i < recovery->stored.count; i++) {
+        const RnStored *stored = &recovery->stored.items[i];
+        rn_log(RN_LOG_WARNING, "%s; epoch %" PRId64 " %s, as %s.aside", recovery->flaws[i], stored->epoch, fate,
+               stored->model);
+        if (may_write && !(rn_store_set_aside(stored->model, err) && rn_store_set_aside(stored->optimizer, err) &&
+                           rn_store_set_aside(stored->average, err)))
+            return false;
+    }
+    if (recovery->resume_flaw)
+        rn_log(RN_LOG_WARNING, "%s; it %s", recovery->resume_flaw, fate);
+    if (may_write && recovery->resume_is_old)
+        unlink(recovery->resume_path);
+    return !may_write || !recovery->resume_flaw || rn_store_set_aside(recovery->resume_path, err);
+}
+
+bool rn_trainer_recover(RnTrainer *trainer, bool may_write, bool *fixed, RnError *err) {
+    Recovery recovery = {.trainer = trainer};
+    const bool ok = rn_store_list(&recovery.arena, trainer->options.save.model, &recovery.stored, err) &&
+                    find_whole_epoch(&recovery, err) && open_resume_file(&recovery, err) &&
+                    restore_newest(&recovery, fixed, err) && set_flawed_aside(&recovery, may_write, err);
+    close_pair(&recovery);
+    rn_ckpt_free(recovery.resume);
+    rn_arena_free(&recovery.arena);
+    return ok;
+}

@@ -1,0 +1,40 @@
+/* Training: a config in, checkpoints out. docs/training.md describes what it does. */
+#pragma once
+
+#include "base/config.h"
+#include "train/group.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    const char *set; /* "train", or the one that is being scored */
+    int64_t epoch, last_epoch, step;
+    double share;          /* of the set; negative if unknown */
+    const char *loss_name; /* NULL until there is a score */
+    double loss;           /* this epoch's so far */
+} RnTrainStatus;
+
+typedef struct {
+    RnGroup *group;
+    int threads;
+    bool profile;
+    const atomic_bool *stop;                                       /* set it to have training save and return */
+    void (*on_status)(void *context, const RnTrainStatus *status); /* before every batch; the names stay valid */
+    void *context;
+} RnTrainSetup;
+
+typedef enum { RN_TRAIN_FAILED, RN_TRAIN_DONE, RN_TRAIN_STOPPED } RnTrainOutcome;
+
+typedef struct RnTrainer RnTrainer;
+
+/* Checks the config, opens the datasets and builds the network, without writing anything. Borrows its arguments. */
+RN_MUST_USE RnTrainer *rn_trainer_new(const RnConfig *config, const RnTrainSetup *setup, RnError *err);
+void rn_trainer_free(RnTrainer *trainer); /* accepts NULL */
+
+/* A trainer does one of these two, once. Running goes on from whatever an earlier run has left. */
+RN_MUST_USE RnTrainOutcome rn_trainer_run(RnTrainer *trainer, RnError *err);
+/* Appends the shapes, the counts of parameters, the memory and the steps of an epoch. */
+RN_MUST_USE bool rn_trainer_dry_run(RnTrainer *trainer, RnBuffer *out, RnError *err);
+
+/* Appends where the time of the run went, if the setup asked for a profile. */
+void rn_trainer_report_profile(const RnTrainer *trainer, RnBuffer *out);
