@@ -4,6 +4,7 @@
 #include "kernel/random.h"
 #include "nn/network.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
