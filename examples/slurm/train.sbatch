@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Trains one model on all tasks of a job, and queues the job again until the training is done:
+#     sbatch train.sbatch config.py corpus-files.txt
+# The second argument lists the corpus's files, which the config names as cf("...").
+#SBATCH --job-name=rn-train
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=24:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -euo pipefail
+
+config=$1 corpus_files=$2
+
+# One task a node copies the corpus to the local disk. Files that are there already cost nothing.
+srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 rn-cache --quiet <"$corpus_files"
+
+status=0
+srun --mpi=pmix --kill-on-bad-exit=0 rn-train "$config" ++stop_for_resubmission_when_low_time_left True || status=$?
+
+# 75: the state is saved, and the same command goes on from it.
+if [ "$status" -eq 75 ]; then
+    exec scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -1,0 +1,140 @@
+#!/usr/bin/env bats
+# Several processes on this host, over shared memory. Each start of MPI costs a third of a second.
+# shellcheck disable=SC2154 # bats' run sets stderr and stderr_lines
+load train_helpers
+
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+export OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_plm=isolated
+export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_odls_base_sigkill_timeout=0
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 # Open MPI's own
+
+on() {
+    needs mpi
+    timeout 120 mpirun --quiet -n "$1" rn-train "${@:2}"
+}
+
+# An endless training in the background, in which each rank leaves its process id in a file.
+start_endless() {
+    needs mpi
+    make_endless
+    # shellcheck disable=SC2016 # each rank's shell expands it
+    timeout 120 mpirun --quiet -n 2 bash -c 'echo $$ >"pid$OMPI_COMM_WORLD_RANK"; exec rn-train config.py' 2>log 3>&- &
+    wait_for is_training
+}
+
+start_weights() {
+    rn-train config.py ++model start ++learning_rate_file '' ++learning_rate 0 ++num_epochs 1 2>/dev/null
+}
+
+@test "two ranks give the weights of one process on the joined batches" {
+    tool items 16 >items.rns
+    configure 'train = dev = "items.rns"' 'extern_data = {"data": {"dim": 2}, "classes": {"dim": 3, "sparse": True}}' \
+        'network = {"a": {"class": "Linear", "from": "data", "out_dim": 400, "activation": "tanh"},
+            "b": {"class": "Linear", "from": "a", "out_dim": 400, "activation": "tanh"}, "output": {"class": "Linear", "from": "b"}}' \
+        'losses = {"ce": {"class": "cross_entropy", "from": "output", "target": "data:classes", "use_normalized_loss": True}}' \
+        'optimizer = {"class": "sgd", "momentum": 0.9}' 'gradient_clip_global_norm = 0.5' 'accum_grad_multiple_step = 2' 'learning_rate = 0.1'
+    train_unbroken rn-train
+    run -0 on 2 config.py ++max_seqs 2 ++torch_distributed '{"dataset_distribution": "shard"}'
+    [ "${#lines[@]}" -eq 4 ]
+    rn-ckpt-convert --compare --atol 1e-6 {out,unbroken}/model.003.safetensors
+    holds 'close(epochs(), epochs("unbroken/learning_rates"))'
+}
+
+@test "with shards and unequal numbers of batches, every sequence is trained on and scored once" {
+    use_items 7
+    tool items 2 >dev.rns
+    configure 'dev = "dev.rns"' 'max_seqs = 1' 'num_epochs = 1' 'learning_rate = 0.3'
+    start_weights
+    on 3 config.py ++torch_distributed '{"dataset_distribution": "shard", "reduce_type": "grad_explicit"}'
+    rn-train config.py ++model again ++learning_rate_file rates ++learning_rate 0 ++import_model_train_epoch1 out/model.001
+    holds 'close(tensors("out/model.001.safetensors"), sgd(sgd(tensors("start.001.safetensors"), [range(3), range(3, 6)], 0.1), [[6]], 0.3))' \
+        'close(epochs()[1]["dev_loss_ce"], epochs("rates")[1]["dev_loss_ce"])'
+}
+
+@test "weights are averaged every few steps, and at the end of an epoch" {
+    use_items 6
+    configure 'max_seqs = 1' 'num_epochs = 1' 'learning_rate = 0.3'
+    start_weights
+    on 2 config.py ++torch_distributed '{"dataset_distribution": "shard", "reduce_type": "param", "param_sync_step": 2}'
+    holds '(mean := lambda a, b: {k: [(x + y) / 2 for x, y in zip(a[k], b[k])] for k in a}) and (w := tensors("start.001.safetensors"))
+        and (w := mean(sgd(w, [[0], [2]], 0.3), sgd(w, [[1], [3]], 0.3)))
+        and close(tensors("out/model.001.safetensors"), mean(sgd(w, [[4]], 0.3), sgd(w, [[5]], 0.3)))' \
+        'metadata("out/model.001.safetensors")["step"] == "3"'
+}
+
+@test "by default each rank has its own data, and a stop inside an epoch changes no byte" {
+    configure 'max_seqs = -1' 'batch_size = 200' 'num_epochs = 2' 'stop_for_resubmission_when_low_time_left = True'
+    train_unbroken on 2
+    SLURM_JOB_END_TIME=1 run -75 on 2 config.py
+    on 2 config.py
+    same_as_unbroken
+}
+
+@test "a run goes on with another number of processes" {
+    configure 'stop_for_resubmission_when_low_time_left = True'
+    rn-train config.py ++num_epochs 1
+    SLURM_JOB_END_TIME=1 run -75 on 2 config.py
+    run -0 rn-train config.py
+    [[ $output == *"epoch 2 was stopped with another number of processes"*"epoch 3/3"* ]]
+}
+
+@test "NaN on one rank ends all, with one message that names the rank" {
+    use_items 8 5=1000
+    configure 'network = {"big": {"class": "exp", "from": "data"}, "output": {"class": "Linear", "from": "big"}}' 'max_seqs = 1'
+    fails_with 'rank 1' 'step 2' item-5 big -- on 2 config.py ++torch_distributed '{"dataset_distribution": "shard"}'
+}
+
+@test "bad data on one rank ends all" {
+    use_items 8 5=nan
+    run -1 on 2 config.py ++max_seqs 1 ++torch_distributed '{"dataset_distribution": "shard"}'
+    [[ $output == *item-5* ]]
+}
+
+@test "a signal to one rank saves and stops all" {
+    start_endless
+    kill -TERM "$(cat pid1)"
+    wait $! || status=$?
+    [ "$status" -eq 75 ]
+    [ -e out/model.resume ]
+}
+
+@test "a rank that dies takes the others with it" {
+    start_endless
+    kill -KILL "$(cat pid1)"
+    wait $! || status=$?
+    [ "$status" -eq 137 ]
+}
+
+@test "a rank that no longer answers is given up after timeout_sec" {
+    configure 'torch_distributed = {"timeout_sec": 2}'
+    start_endless
+    kill -STOP "$(cat pid1)"
+    wait $! || status=$?
+    [ "$status" -eq 1 ]
+    grep -q 'has not answered for 2 s' log
+}
+
+@test "a plain run loads no MPI, and a launch without the plug-in says what is missing" {
+    LD_DEBUG=files rn-train config.py 2>log
+    run -1 grep -E 'libmpi|rn-mpi' log
+    cp "$(command -v rn-train)" .
+    OMPI_COMM_WORLD_SIZE=2 fails_with libopenmpi-dev lib/rn/rn-mpi.so -- ./rn-train config.py
+}
+
+@test "the Slurm example warms the cache, and queues its job again until training is done" {
+    mkdir bin
+    # shellcheck disable=SC2016 # the scripts expand these
+    {
+        printf '#!/bin/sh\nwhile [ "${1#--}" != "$1" ]; do shift; done\nexec "$@"\n' >bin/srun
+        printf '#!/bin/sh\necho "$*" >>requeued\n' >bin/scontrol
+        printf '#!/bin/sh\necho "$TIME_LEFT"\n' >bin/squeue
+    }
+    chmod +x bin/*
+    echo "$PWD/config.py" >files.txt
+    export PATH=$PWD/bin:$PATH SLURM_JOB_ID=7 SLURM_JOB_NUM_NODES=1 RN_CACHE_DIR=$PWD/cache
+    TIME_LEFT=0:00 bash "$ROOT/examples/slurm/train.sbatch" config.py files.txt
+    TIME_LEFT=1:00:00 bash "$ROOT/examples/slurm/train.sbatch" config.py files.txt
+    [ "$(cat requeued)" = "requeue 7" ]
+    [ -e out/model.003.safetensors ]
+    [ -n "$(find cache -type f -name '*config.py')" ]
+}
