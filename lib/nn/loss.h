@@ -49,9 +49,11 @@ extern const RnOptionSpec rn_loss_common_options[];
 
 /* Says what the loss is reported by, and returns where it goes and with which weight. */
 const RnLossSink *rn_loss_sink(RnLossCall *call, int64_t labels);
-/* For losses that compare row by row: the check of the shapes, and that of a batch's lengths. */
+int64_t rn_loss_target_dim(const void *self, const RnShape *target); /* a wanted_dim: its classes or channels */
+/* For losses that compare row by row: the check of the shapes, and the target with a row for each of the input's and
+ * with no gradient. */
 bool rn_loss_check_rows(const RnShape *in, const RnShape *target, RnError *err);
-void rn_loss_check_lengths(const RnLossCall *call);
-bool rn_loss_check_channels(const RnShape *in, int64_t wanted, const char *why, RnError *err); /* 0 wants nothing */
-/* Fails if a label is not one of the input's classes, or is the blank. */
-void rn_loss_check_labels(const RnLossCall *call);
+RnTensor *rn_loss_target_rows(const RnLossCall *call);
+bool rn_loss_check_channels(const RnShape *in, int64_t wanted, const char *why, RnError *err); /* at least so many */
+/* The target's labels on the host. NULL if one is the blank or not below `classes`, or after any other failure. */
+const int32_t *rn_loss_check_labels(const RnLossCall *call, int64_t classes);
