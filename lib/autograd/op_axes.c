@@ -128,6 +128,14 @@ RnTensor *rn_op_swap_axes(RnTape *tape, RnTensor *x, int axis) {
     return rearranged(tape, x, axes, (Block){.copy = copy, .reads_all = true});
 }
 
+RnTensor *rn_op_move_axis(RnTape *tape, RnTensor *x, int from, int to) {
+    for (; from < to; from++)
+        x = rn_op_swap_axes(tape, x, from);
+    for (; from > to; from--)
+        x = rn_op_swap_axes(tape, x, from - 1);
+    return x;
+}
+
 static void repeat_backward(RnTape *tape, const RnOp *op) {
     const RnAround *at = op->saved;
     RN_LAUNCH(tape, reduce, 0, .op = RN_REDUCE_SUM, .segments = at->outer, .length = at->size, .columns = at->inner,

@@ -28,6 +28,10 @@ RnTensor *rn_op_reduce_axis(RnTape *tape, RnReduceOp op, RnTensor *x, int axis) 
                   (RnReduce){.op = op, .segments = at.outer, .length = at.size, .columns = at.inner});
 }
 
+RnTensor *rn_op_reduce(RnTape *tape, RnReduceOp op, RnTensor *x, int axis) {
+    return axis == RN_AXIS_TIME ? rn_op_reduce_time(tape, op, x) : rn_op_reduce_axis(tape, op, x, axis);
+}
+
 static void softmax_backward(RnTape *tape, const RnOp *op) {
     RnSoftmax args = *(const RnSoftmax *)op->saved;
     args.dy = op->output->gradient;

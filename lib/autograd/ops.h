@@ -4,6 +4,8 @@
 
 #include "autograd/layouts.h"
 
+enum { RN_AXIS_TIME = -1 }; /* where the number of a static axis could stand */
+
 /* What follows a product and can be fused into it: residual + scale * dropout(activation(.)). Zeroed: nothing. */
 typedef struct {
     RnUnaryOp activation;
@@ -46,6 +48,7 @@ RnTensor *rn_op_detach(RnTape *tape, RnTensor *x);
 RnTensor *rn_op_concat(RnTape *tape, RnTensor *const *parts, size_t count);
 RnTensor *rn_op_slice(RnTape *tape, RnTensor *x, int axis, int64_t start, int64_t size, int64_t step);
 RnTensor *rn_op_swap_axes(RnTape *tape, RnTensor *x, int axis); /* with the next one */
+RnTensor *rn_op_move_axis(RnTape *tape, RnTensor *x, int from, int to);
 RnTensor *rn_op_expand(RnTape *tape, RnTensor *x, RnAxes axes);
 /* A tensor seen as [outer, size of the axis, inner]. */
 typedef struct {
@@ -68,11 +71,26 @@ typedef struct {
 } RnStore;
 void rn_op_append(RnTape *tape, RnStore *store, RnTensor *x);
 
+/* op_remap.c: each position of the result, along time or a static axis, is a position of x or else `fill`. */
+typedef struct {
+    const void *context;
+    int64_t (*length)(const void *context, int64_t length); /* NULL: it stays */
+    int64_t (*source)(const void *context, int64_t length, int64_t position, int64_t tap);
+    int64_t taps; /* unless 0: so many for each position, on a new static axis behind the remapped one */
+    float fill;
+} RnRemap;
+RnTensor *rn_op_remap(RnTape *tape, RnTensor *x, int axis, const RnRemap *map);
+
 /* op_reduce.c. Over time the result has the layout's parent; over an axis, that axis has size 1. */
 RnTensor *rn_op_reduce_time(RnTape *tape, RnReduceOp op, RnTensor *x);
 RnTensor *rn_op_reduce_axis(RnTape *tape, RnReduceOp op, RnTensor *x, int axis);
-RnTensor *rn_op_softmax(RnTape *tape, RnTensor *x, bool log); /* over the channels */
+RnTensor *rn_op_reduce(RnTape *tape, RnReduceOp op, RnTensor *x, int axis); /* either of the two */
+RnTensor *rn_op_softmax(RnTape *tape, RnTensor *x, bool log);               /* over the channels */
 RnTensor *rn_op_argmax(RnTape *tape, RnTensor *x);
+
+/* op_normalise.c: along time or a static axis. */
+RnTensor *rn_op_softmax_along(RnTape *tape, RnTensor *x, int axis, bool log);
+RnTensor *rn_op_log_sum_exp(RnTape *tape, RnTensor *x, int axis); /* shaped as by rn_op_reduce() */
 
 /* op_norm.c: the arguments come with their options set, and the op fills in the rest. */
 RnTensor *rn_op_layer_norm(RnTape *tape, RnTensor *x, RnTensor *scale, RnTensor *bias, RnLayerNorm options);

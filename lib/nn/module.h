@@ -148,7 +148,6 @@ void rn_build_expect_channels(RnBuild *build, const char *option, int64_t dim); 
 RnUnaryOp rn_build_activation(RnBuild *build, const RnValue *option);
 bool rn_unary_op_find(const char *name, RnUnaryOp *op);
 /* An option that names an axis: "time", "feature" or the number of a static one. NULL is `fallback`. */
-enum { RN_AXIS_TIME = -1 };
 int rn_build_axis(RnBuild *build, const RnValue *option, const RnShape *shape, const char *fallback);
 /* The varying axes of all the modules together, on the first one's static axes. */
 RnShape rn_shape_union(RnModule *const *modules, size_t count);

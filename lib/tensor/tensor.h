@@ -48,6 +48,19 @@ static inline RnAxes rn_axes_with_channels(RnAxes axes, int64_t channels) {
     return axes;
 }
 
+static inline RnAxes rn_axes_inserted(RnAxes axes, int axis, int64_t size) {
+    for (int i = axes.ndim++; i > axis; i--)
+        axes.size[i] = axes.size[i - 1];
+    axes.size[axis] = size;
+    return axes;
+}
+
+static inline RnAxes rn_axes_without(RnAxes axes, int axis) {
+    for (axes.ndim--; axis < axes.ndim; axis++)
+        axes.size[axis] = axes.size[axis + 1];
+    return axes;
+}
+
 static inline int64_t rn_tensor_width(const RnTensor *tensor) {
     return rn_axes_count(&tensor->axes);
 }
