@@ -312,7 +312,7 @@ static bool add_to_record(const RnFrontEnd *self, const Work *work, RnRecord *re
     memcpy(data, work->array.data, rn_array_bytes(&work->array));
     if (work->rate != self->usual_rate && rn_front_end_key(self).sampling_rate) {
         const char *digits = rn_arena_format(&record->arena, "%" PRId64, work->rate);
-        rn_record_set_text(record, "rn.sampling_rate", digits, strlen(digits));
+        rn_record_set_text(record, RN_SAMPLING_RATE_NOTE, digits, strlen(digits));
     }
     return true;
 }

@@ -19,7 +19,7 @@ RN_MUST_USE RnFrontEnd *rn_front_end_open(const RnValue *options, int64_t model_
 bool rn_front_end_needs_rate(const RnFrontEnd *front_end);
 void rn_front_end_set_usual_rate(RnFrontEnd *front_end, int64_t rate);
 RnKey rn_front_end_key(const RnFrontEnd *front_end);
-/* Adds `data`, and the text "rn.sampling_rate" to samples that are not at the key's rate. `name` is for notices.
+/* Adds `data`, and RN_SAMPLING_RATE_NOTE to samples that are not at the key's rate. `name` is for notices.
  * Thread-safe. */
 RN_MUST_USE bool rn_front_end_load(RnFrontEnd *front_end, const RnSoundFile *file, RnExcerpt excerpt, const char *name,
                                    RnChance chance, RnRecord *record, RnError *err);

@@ -56,7 +56,7 @@ static int json_columns(const RnValue *object, RnColumns *columns) {
     return rn_columns_settle(columns);
 }
 
-static bool json_cell(const RnValue *value, const char *name, RnArena *arena, RnSpan *cell, RnError *err) {
+static bool json_cell(const RnValue *value, int role, const char *name, RnArena *arena, RnSpan *cell, RnError *err) {
     if (rn_value_get(value, "path")) /* Hugging Face's audio is an object */
         value = rn_value_get(value, "path");
     if (value->kind == RN_VALUE_STRING)
@@ -65,7 +65,7 @@ static bool json_cell(const RnValue *value, const char *name, RnArena *arena, Rn
         *cell = rn_span(rn_arena_format(arena, "%" PRId64, value->integer));
     else if (value->kind == RN_VALUE_FLOAT)
         *cell = rn_span(rn_arena_format(arena, "%.15g", value->real));
-    else if (value->kind != RN_VALUE_NONE)
+    else if (value->kind != RN_VALUE_NONE || role == RN_COLUMN_TEXT)
         return rn_fail(err, "%s is %s, expected a string or a number", name, rn_value_brief(value).text);
     return true;
 }
@@ -78,7 +78,7 @@ static bool take_object(Reader *reader, const RnValue *object, RnError *err) {
     for (int role = 0; role < RN_COLUMN_ROLES; role++) {
         const RnColumn *column = &columns.roles[role];
         cells[role] = rn_span("");
-        if (column->name && !json_cell(object->items[column->index], column->name, &reader->arena, &cells[role], err))
+        if (column->name && !json_cell(object->items[column->index], role, column->name, &reader->arena, &cells[role], err))
             return false;
     }
     return take_row(reader, &columns, cells, err);

@@ -39,7 +39,9 @@ static bool get_side(const PlainText *self, int64_t index, bool is_target, RnAre
     if (!rn_line_index_get(lines, index, arena, &line, err))
         return false;
     if (self->parallel) {
-        if (rn_span_count(line, '\t') != 1) {
+ while (rn_span_ends(line, "\t") && rn_span_count(line, '\t') > 1)
+ line.size--;
+ if (rn_span_count(line, '\t') != 1) {
             rn_fail(err, "the line has %zu tabs, expected one between source and target", rn_span_count(line, '\t'));
             return rn_line_index_wrap(lines, index, err);
         }
@@ -133,12 +135,12 @@ static bool load(const void *state, int64_t epoch, int64_t index, RnRecord *reco
     return load_side(self, index, false, chance, record, err) && (!has_target(self) || load_side(self, index, true, chance, record, err));
 }
 
-/* If nearly all lines have a tab between two texts, the others are faults, not prose. */
+/* If most lines have a tab between two texts, the others are faults, not prose. */
 static bool looks_parallel(RnTextFile *file) {
     size_t lines = 0, pairs = 0;
     for (RnSpan line; rn_text_file_filled_line(file, &line); lines++)
-        pairs += rn_span_count(line, '\t') == 1;
-    return 4 * pairs > 3 * lines || (pairs > 1 && pairs + 1 == lines);
+        pairs += memchr(line.text, '\t', line.size) != NULL;
+ return 2 * pairs > lines;
 }
 
 static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head, size_t head_size) {

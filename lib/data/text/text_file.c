@@ -101,7 +101,7 @@ bool rn_text_file_peek(RnTextFile *file, const char *path) {
     size_t controls = 0;
     for (size_t i = 0; i < file->rest.size; i++)
         controls += (uint8_t)file->rest.text[i] < '\t';
-    if (controls == 0)
+    if (controls <= 1 + file->rest.size / 256) /* a stray one is a fault that the reader can point to */
         return true;
     rn_text_file_close(file);
     return false;

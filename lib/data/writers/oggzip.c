@@ -40,7 +40,7 @@ static bool open_writer(void *state, const char *path, const RnSchema *schema, R
 
 static bool add_audio(Writer *self, const RnRecord *record, RnValue *entry, RnError *err) {
     const RnArray *given = rn_record_array(record, "data");
-    const RnNamedText *own_rate = rn_record_text(record, "rn.sampling_rate");
+    const RnNamedText *own_rate = rn_record_text(record, RN_SAMPLING_RATE_NOTE);
     if (!given || given->ndim == 0)
         return rn_fail(err, "it has no samples in the key \"data\"");
     RnArray samples = *given;
@@ -49,10 +49,13 @@ static bool add_audio(Writer *self, const RnRecord *record, RnValue *entry, RnEr
                               .frames = samples.shape[0]};
     const char *file = rn_arena_format(&self->arena, "%08" PRId64 ".wav", self->count);
     rn_value_set(&self->arena, entry, "file", rn_value_string(&self->arena, file));
-    rn_value_set(&self->arena, entry, "duration", rn_value_float(&self->arena, (double)info.frames / (double)info.rate));
+    rn_value_set(&self->arena, entry, "duration",
+                 rn_value_float(&self->arena, (double)info.frames / (double)info.rate));
     rn_buffer_clear(&self->bytes);
-    return rn_array_cast(&samples, RN_F32, &self->arena, err) && rn_sound_encode(samples.data, info, &self->bytes, err) &&
-           rn_zip_writer_add(self->zip, rn_arena_format(&self->arena, "%s/%s", self->name, file), self->bytes.data, self->bytes.size, err);
+    return rn_array_cast(&samples, RN_F32, &self->arena, err) &&
+           rn_sound_encode(samples.data, info, &self->bytes, err) &&
+           rn_zip_writer_add(self->zip, rn_arena_format(&self->arena, "%s/%s", self->name, file), self->bytes.data,
+                             self->bytes.size, err);
 }
 
 static bool add_text(Writer *self, const RnRecord *record, RnValue *entry, RnError *err) {
@@ -67,7 +70,8 @@ static bool add_text(Writer *self, const RnRecord *record, RnValue *entry, RnErr
             !rn_vocab_decode(self->vocab, labels.data, (size_t)rn_array_count(&labels), &self->bytes, err))
             return false;
     }
-    rn_value_set(&self->arena, entry, "text", rn_value_bytes(&self->arena, rn_buffer_text(&self->bytes), self->bytes.size));
+    rn_value_set(&self->arena, entry, "text",
+                 rn_value_bytes(&self->arena, rn_buffer_text(&self->bytes), self->bytes.size));
     return true;
 }
 
