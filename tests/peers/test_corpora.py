@@ -165,7 +165,7 @@ def theirs(spec, epoch=1):
     dataset.init_seq_order(epoch)
     rows = []
     while dataset.is_less_than_num_seqs(index := len(rows)):
-        dataset.load_seqs(index, index + 1)
+        dataset.load_seqs(max(0, index - 1), index + 1)  # NumpyDumpDataset needs the one before
         rows.append({"seq_tag": dataset.get_tag(index)} | {k: dataset.get_data(index, k) for k in dataset.get_data_keys()})
     return rows
 

@@ -1,6 +1,7 @@
 #include "data/audio/front_end.h"
 
 #include "base/log.h"
+#include "data/audio/fft.h"
 #include "data/audio/frames.h"
 #include "data/audio/perturb.h"
 #include "data/audio/resample.h"
@@ -241,15 +242,25 @@ static void mix_down(RnArray *samples) {
     samples->shape[1] = 1;
 }
 
+RN_FOR_EACH_ISA static bool are_finite(const float *samples, int64_t count) {
+    int bad = 0;
+#pragma omp simd reduction(| : bad)
+    for (int64_t i = 0; i < count; i++)
+        bad |= samples[i] * 0 != 0;
+    return !bad;
+}
+
 static bool check_samples(const RnFrontEnd *self, const RnArray *samples, RnError *err) {
     const int64_t count = rn_array_count(samples), channels = samples->shape[1];
     if (self->num_channels && channels != self->num_channels)
         return rn_fail(err, "it has %" PRId64 " channels, but num_channels is %" PRId64, channels, self->num_channels);
     const float *data = samples->data;
-    for (int64_t i = 0; i < count; i++)
-        if (!isfinite(data[i]))
-            return rn_fail(err, "sample %" PRId64 " is %g, expected a finite number", i / channels, data[i]);
-    return true;
+    if (are_finite(data, count))
+        return true;
+    int64_t i = 0;
+    while (isfinite(data[i]))
+        i++;
+    return rn_fail(err, "sample %" PRId64 " is %g, expected a finite number", i / channels, data[i]);
 }
 
 /* Channels, rate, speed and tempo. */
@@ -263,27 +274,38 @@ static bool convert(const RnFrontEnd *self, Work *work, RnPerturbation change, R
            rn_change_tempo(&work->array, change.tempo, work->rate, &work->arena, err);
 }
 
-/* Pre-emphasis and volume. The result is in doubles: rounding it would drown the quietest bands of a spectrum. */
-static bool condition(const RnFrontEnd *self, Work *work, double volume, RnError *err) {
-    const int64_t count = rn_array_count(&work->array), channels = work->array.shape[1];
-    const float *in = work->array.data;
-    work->array.dtype = RN_F64;
-    if (!rn_array_alloc(&work->array, &work->arena, err))
-        return false;
-    double *out = work->array.data, peak = 0;
+/* Pre-emphasis and volume. */
+RN_FOR_EACH_ISA static void shape_signal(const RnFrontEnd *self, const RnArray *samples, double volume, double *out) {
+    const int64_t count = rn_array_count(samples), channels = samples->shape[1];
+    const float *in = samples->data;
     const double emphasis = self->preemphasis;
     for (int64_t i = 0; i < RN_MIN(count, channels); i++)
         out[i] = in[i];
 #pragma omp simd
     for (int64_t i = channels; i < count; i++)
         out[i] = in[i] - emphasis * in[i - channels];
-#pragma omp simd reduction(max : peak)
-    for (int64_t i = 0; i < count; i++)
-        peak = RN_MAX(peak, fabs(out[i]));
+    int64_t peak_bits = 0; /* magnitudes order as their bits do, and that maximum vectorises */
+#pragma omp simd reduction(max : peak_bits)
+    for (int64_t i = 0; i < count; i++) {
+        int64_t bits;
+        memcpy(&bits, &out[i], sizeof bits);
+        peak_bits = RN_MAX(peak_bits, bits & INT64_MAX);
+    }
+    double peak;
+    memcpy(&peak, &peak_bits, sizeof peak);
     const double gain = self->peak_normalization && peak > 0 ? volume / peak : volume;
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)
         out[i] *= gain;
+}
+
+/* The result is in doubles: rounding it would drown the quietest bands of a spectrum. */
+static bool condition(const RnFrontEnd *self, Work *work, double volume, RnError *err) {
+    const RnArray samples = work->array;
+    work->array.dtype = RN_F64;
+    if (!rn_array_alloc(&work->array, &work->arena, err))
+        return false;
+    shape_signal(self, &samples, volume, work->array.data);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "data/audio/container.h"
 #include "data/audio/resample.h"
+#include "data/audio/vorbis.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -145,8 +146,25 @@ static bool read_excerpt(Sound *sound, RnExcerpt excerpt, RnArena *arena, RnArra
     return true;
 }
 
+static bool decode_as_vorbis(const RnSoundFile *file, RnArena *arena, RnArray *samples, int64_t *rate) {
+    enum { MAX_COPIED_SIZE = 1 << 22 };
+    if (!file->store)
+        return file->size > 0 &&
+               rn_vorbis_decode((RnSpan){file->memory + file->offset, file->size}, arena, samples, rate);
+    char magic[4];
+    RnError ignored; /* the usual way will meet it again */
+    if (file->size > MAX_COPIED_SIZE || !rn_sound_file_read(file, 0, sizeof magic, magic, &ignored) ||
+        memcmp(magic, "OggS", sizeof magic) != 0)
+        return false;
+    char *bytes = rn_arena_try_alloc(arena, file->size, 1, &ignored);
+    return bytes && rn_sound_file_read(file, 0, file->size, bytes, &ignored) &&
+           rn_vorbis_decode((RnSpan){bytes, file->size}, arena, samples, rate);
+}
+
 bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, RnArena *arena, RnArray *samples, int64_t *rate,
                      RnError *err) {
+    if (excerpt.start == 0 && !excerpt.has_end && decode_as_vorbis(file, arena, samples, rate))
+        return true;
     Sound sound;
     if (!open_sound(&sound, file, err))
         return false;

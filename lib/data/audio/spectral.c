@@ -102,31 +102,40 @@ const RnSpectral *rn_spectral_new(const RnSpectralOptions *options, int64_t rate
 
 /* Up to RN_FFT_FRAMES frames on their way through the transform. */
 typedef struct {
-    const double *signal;
-    ptrdiff_t length, first_sample; /* the signal is zero outside its length */
+    const double *samples; /* of all RN_FFT_FRAMES frames */
     size_t count;
     RnFftColumn *columns;
     float *bands;  /* [count, bands] */
     float *levels; /* [count]: root mean squares */
 } Batch;
 
+/* Samples [first, first + count) of a signal that is zero outside its length. `spare` is used if they reach there. */
+static const double *stretch_of(const double *signal, ptrdiff_t length, ptrdiff_t first, ptrdiff_t count,
+                                double *spare) {
+    if (first >= 0 && first + count <= length)
+        return signal + first;
+    const ptrdiff_t begin = RN_MAX(first, 0), end = RN_MIN(first + count, length);
+    memset(spare, 0, (size_t)count * sizeof *spare);
+    if (begin < end)
+        memcpy(spare + (begin - first), signal + begin, (size_t)(end - begin) * sizeof *spare);
+    return spare;
+}
+
 RN_FOR_EACH_ISA static void cut_frames(const RnSpectral *spectral, const Batch *batch) {
-    const ptrdiff_t size = (ptrdiff_t)spectral->fft_size, step = (ptrdiff_t)spectral->step;
-    const bool inside =
-        batch->first_sample >= 0 && batch->first_sample + (RN_FFT_FRAMES - 1) * step + size <= batch->length;
-    RnFftColumn squares = {0};
-    for (ptrdiff_t i = 0; i < size; i++) {
-        RnFftColumn *column = &batch->columns[i];
-        for (ptrdiff_t frame = 0, at = batch->first_sample + i; frame < RN_FFT_FRAMES; frame++, at += step)
-            column->frames[frame] = inside || (at >= 0 && at < batch->length) ? batch->signal[at] : 0;
+    const size_t size = spectral->fft_size, step = spectral->step;
+    RnFftLanes first_squares = {0}, second_squares = {0};
+    for (size_t i = 0; i < size; i++) {
+        const double *x = batch->samples + i, *y = x + RN_FFT_LANES * step;
+        const RnFftLanes first = {x[0],        x[step],     x[2 * step], x[3 * step],
+                                  x[4 * step], x[5 * step], x[6 * step], x[7 * step]};
+        const RnFftLanes second = {y[0],        y[step],     y[2 * step], y[3 * step],
+                                   y[4 * step], y[5 * step], y[6 * step], y[7 * step]};
+        first_squares += first * first;
+        second_squares += second * second;
+        batch->columns[i].re = first * spectral->window[i];
+        batch->columns[i].im = second * spectral->window[i];
     }
-    for (ptrdiff_t i = 0; i < size; i++) {
-        RnFftColumn *column = &batch->columns[i];
-        squares.re += column->re * column->re;
-        squares.im += column->im * column->im;
-        column->re *= spectral->window[i];
-        column->im *= spectral->window[i];
-    }
+    const RnFftColumn squares = {.re = first_squares, .im = second_squares};
     for (size_t frame = 0; frame < batch->count; frame++)
         batch->levels[frame] = (float)sqrt(squares.frames[frame] / (double)size);
 }
@@ -178,27 +187,52 @@ RN_FOR_EACH_ISA static void limit_range(float *decibels, size_t count) {
         decibels[i] = RN_MAX(decibels[i], bottom);
 }
 
-/* Frames go in groups, whose sums do not wait for each other. */
-RN_FOR_EACH_ISA static void take_cepstra(const RnSpectral *spectral, const float *bands, const float *levels,
-                                         size_t frames, float *cepstra) {
-    enum { GROUP = 4 };
+enum { CEPSTRUM_GROUP = 4 }; /* frames at a time, so that their sums do not wait for each other */
+
+/* bands is [CEPSTRUM_GROUP, bands], of which `frames` rows count. */
+RN_FOR_EACH_ISA static void take_cepstra(const RnSpectral *spectral, const double *bands, size_t frames,
+                                         float *cepstra) {
     const size_t count = (size_t)spectral->options.num_feature_filters, width = spectral->bands;
-    for (size_t frame = 0; frame < frames; frame += GROUP)
-        for (size_t k = 0; k < count; k += RN_FFT_LANES) {
-            const RnFftLanes *basis = spectral->dct + k / RN_FFT_LANES * width;
-            const float *rows[GROUP];
-            RnFftLanes sums[GROUP] = {{0}};
-            for (size_t i = 0; i < GROUP; i++)
-                rows[i] = bands + RN_MIN(frame + i, frames - 1) * width;
-            for (size_t band = 0; band < width; band++) {
-#pragma GCC unroll 4
-                for (size_t i = 0; i < GROUP; i++)
-                    sums[i] += basis[band] * (double)rows[i][band];
-            }
-            for (size_t i = 0; i < RN_MIN(GROUP, frames - frame); i++)
-                for (size_t lane = 0; lane < RN_MIN(RN_FFT_LANES, count - k); lane++)
-                    cepstra[(frame + i) * count + k + lane] = k + lane ? (float)sums[i][lane] : levels[frame + i];
+    for (size_t k = 0; k < count; k += RN_FFT_LANES) {
+        const RnFftLanes *basis = spectral->dct + k / RN_FFT_LANES * width;
+        RnFftLanes a = {0}, b = {0}, c = {0}, d = {0};
+        for (size_t band = 0; band < width; band++) {
+            a += basis[band] * bands[band];
+            b += basis[band] * bands[width + band];
+            c += basis[band] * bands[2 * width + band];
+            d += basis[band] * bands[3 * width + band];
         }
+        const RnFftLanes sums[CEPSTRUM_GROUP] = {a, b, c, d};
+        for (size_t frame = 0; frame < frames; frame++)
+            for (size_t lane = 0; lane < RN_MIN(RN_FFT_LANES, count - k); lane++)
+                cepstra[frame * count + k + lane] = (float)sums[frame][lane];
+    }
+}
+
+RN_FOR_EACH_ISA static void widen(double *to, const float *from, size_t count) {
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        to[i] = from[i];
+}
+
+/* Replaces the features, which are bands, by their cepstra, with each frame's level in place of coefficient 0. */
+static bool make_cepstra(const RnSpectral *spectral, const float *levels, RnArena *arena, RnArray *features,
+                         RnError *err) {
+    const float *bands = features->data;
+    const size_t frames = (size_t)features->shape[0], count = (size_t)spectral->options.num_feature_filters;
+    double *group = rn_arena_alloc(arena, CEPSTRUM_GROUP * spectral->bands, sizeof *group);
+    features->shape[1] = (int64_t)count;
+    if (!rn_array_alloc(features, arena, err))
+        return false;
+    float *cepstra = features->data;
+    for (size_t frame = 0; frame < frames; frame += CEPSTRUM_GROUP) {
+        const size_t in_group = RN_MIN(CEPSTRUM_GROUP, frames - frame);
+        widen(group, bands + frame * spectral->bands, in_group * spectral->bands);
+        take_cepstra(spectral, group, in_group, cepstra + frame * count);
+    }
+    for (size_t frame = 0; frame < frames; frame++)
+        cepstra[frame * count] = levels[frame];
+    return true;
 }
 
 static void compress(const RnSpectralOptions *options, float *bands, size_t count) {
@@ -230,12 +264,15 @@ bool rn_spectral_compute(const RnSpectral *spectral, const double *signal, size_
     const size_t margin = spectral->options.center ? spectral->fft_size / 2 : 0, padded = length + 2 * margin;
     const size_t frames = padded < spectral->fft_size ? 0 : 1 + (padded - spectral->fft_size) / spectral->step;
     RnArray bands = {.dtype = RN_F32, .ndim = 2, .shape = {(int64_t)frames, (int64_t)spectral->bands}};
-    Batch batch = {.signal = signal, .length = (ptrdiff_t)length, .columns = rn_fft_columns(spectral->fft, arena, err)};
+    const size_t span = (RN_FFT_FRAMES - 1) * spectral->step + spectral->fft_size;
+    double *spare = rn_arena_try_alloc(arena, span, sizeof *spare, err);
+    Batch batch = {.columns = rn_fft_columns(spectral->fft, arena, err)};
     float *levels = rn_arena_try_alloc(arena, frames + 1, sizeof *levels, err);
-    if (!batch.columns || !levels || !rn_array_alloc(&bands, arena, err))
+    if (!spare || !batch.columns || !levels || !rn_array_alloc(&bands, arena, err))
         return false;
     for (size_t frame = 0; frame < frames; frame += RN_FFT_FRAMES) {
-        batch.first_sample = (ptrdiff_t)(frame * spectral->step) - (ptrdiff_t)margin;
+        const ptrdiff_t first = (ptrdiff_t)(frame * spectral->step) - (ptrdiff_t)margin;
+        batch.samples = stretch_of(signal, (ptrdiff_t)length, first, (ptrdiff_t)span, spare);
         batch.count = RN_MIN(RN_FFT_FRAMES, frames - frame);
         batch.bands = (float *)bands.data + frame * spectral->bands;
         batch.levels = levels + frame;
@@ -245,11 +282,5 @@ bool rn_spectral_compute(const RnSpectral *spectral, const double *signal, size_
     }
     compress(&spectral->options, bands.data, frames * spectral->bands);
     *features = bands;
-    if (!spectral->dct)
-        return true;
-    features->shape[1] = spectral->options.num_feature_filters;
-    if (!rn_array_alloc(features, arena, err))
-        return false;
-    take_cepstra(spectral, bands.data, levels, frames, features->data);
-    return true;
+    return !spectral->dct || make_cepstra(spectral, levels, arena, features, err);
 }

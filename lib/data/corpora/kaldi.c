@@ -14,7 +14,8 @@ typedef struct {
 } Kaldi;
 
 static const RnOptionSpec options[] = {
-    RN_OPT_STRING(Kaldi, path, .required = true, .help = "the folder with wav.scp, and perhaps text, segments and utt2spk"),
+    RN_OPT_STRING(Kaldi, path, .required = true,
+                  .help = "the folder with wav.scp, and perhaps text, segments and utt2spk"),
     RN_OPT_GROUP(Kaldi, corpus, rn_corpus_options),
     {0},
 };
@@ -41,9 +42,12 @@ static bool read_listing(const Folder *folder, const char *name, Listing *listin
     RnTextFile file;
     bool ok = rn_text_file_open(&file, path, err);
     for (RnSpan line, key; ok && rn_text_file_filled_line(&file, &line) && rn_span_next_word(&line, &key);) {
-        int64_t earlier;
-        ok = rn_rows_add_keyed(&listing->rows, (RnSpan[]){key, rn_span_trim(line), RN_FIELD(file.line)}, FIELD_COUNT, &earlier, err) &&
-             (earlier < 0 || rn_fail(err, "%s:%" PRId64 ": duplicate tag \"%.*s\"", path, file.line, RN_SPAN_BRIEF(key)));
+        int64_t earlier = -1;
+        ok = (rn_utf8_check(line, err) || rn_text_file_wrap(&file, err)) &&
+             rn_rows_add_keyed(&listing->rows, (RnSpan[]){key, rn_span_trim(line), RN_FIELD(file.line)}, FIELD_COUNT,
+                               &earlier, err) &&
+             (earlier < 0 ||
+              rn_fail(err, "%s:%" PRId64 ": duplicate tag \"%.*s\"", path, file.line, RN_SPAN_BRIEF(key)));
     }
     rn_text_file_close(&file);
     return ok;
@@ -63,12 +67,15 @@ static bool read_segment(Folder *folder, RnSpan rest, RnUtterance *utterance, Rn
     const double kaldis_overshoot = 0.5;
     const RnSpan whole = rest;
     RnSpan recording, start, end;
-    if (!rn_span_next_word(&rest, &recording) || !rn_span_next_word(&rest, &start) || !rn_span_next_word(&rest, &end) || rest.size > 0)
-        return rn_fail(err, "found \"%.*s\" after the tag, expected a recording, a start and an end", RN_SPAN_BRIEF(whole));
+    if (!rn_span_next_word(&rest, &recording) || !rn_span_next_word(&rest, &start) || !rn_span_next_word(&rest, &end) ||
+        rest.size > 0)
+        return rn_fail(err, "found \"%.*s\" after the tag, expected a recording, a start and an end",
+                       RN_SPAN_BRIEF(whole));
     RnExcerpt *excerpt = &utterance->place.excerpt;
     double number;
     *excerpt = (RnExcerpt){.has_end = !rn_span_to_number(end, &number) || number != -1, .slack = kaldis_overshoot};
-    if (!rn_seconds_parse(start, "the start", &excerpt->start, err) || (excerpt->has_end && !rn_seconds_parse(end, "the end", &excerpt->end, err)))
+    if (!rn_seconds_parse(start, "the start", &excerpt->start, err) ||
+        (excerpt->has_end && !rn_seconds_parse(end, "the end", &excerpt->end, err)))
         return false;
     return rn_excerpt_check(excerpt, err) && look_up(folder, &folder->recordings, recording, &utterance->audio, err);
 }
@@ -76,7 +83,8 @@ static bool read_segment(Folder *folder, RnSpan rest, RnUtterance *utterance, Rn
 /* Kaldi's paths are relative to the working directory. A folder that was passed on may have its files inside. */
 static bool resolve_audio(Folder *folder, RnSpan *audio, RnError *err) {
     if (rn_span_ends(*audio, "|") || rn_span_starts(*audio, "|"))
-        return rn_fail(err, "wav.scp has the command \"%.*s\", and commands are never run; name an audio file", RN_SPAN_BRIEF(*audio));
+        return rn_fail(err, "wav.scp has the command \"%.*s\", and commands are never run; name an audio file",
+                       RN_SPAN_BRIEF(*audio));
     if (audio->size == 0)
         return rn_fail(err, "wav.scp names no audio file");
     const char *inside = rn_path_join(&folder->arena, folder->self->path, audio->text);
@@ -97,18 +105,21 @@ static bool add_utterance(Folder *folder, const Listing *listing, int64_t row, R
                     look_up(folder, &folder->texts, utterance.tag, &utterance.text, err) &&
                     look_up(folder, &folder->speakers, utterance.tag, &utterance.speaker, err) &&
                     rn_corpus_add(&folder->self->corpus, &utterance, err);
-    return ok || rn_wrap(err, "%s:%" PRId64, listing->path, utterance.place.line) || rn_dataset_tolerate(folder->setup, err);
+    return ok || rn_wrap(err, "%s:%" PRId64, listing->path, utterance.place.line) ||
+           rn_dataset_tolerate(folder->setup, err);
 }
 
 static bool check_text_has_audio(Folder *folder, const Listing *listing, int64_t row, RnError *err) {
     RnSpan key, value;
     rn_arena_reset(&folder->arena);
-    return (rn_rows_get(&folder->texts.rows, row, &key, 1, &folder->arena, err) && look_up(folder, listing, key, &value, err)) ||
+    return (rn_rows_get(&folder->texts.rows, row, &key, 1, &folder->arena, err) &&
+            look_up(folder, listing, key, &value, err)) ||
            rn_wrap(err, "%s", folder->texts.path) || rn_dataset_tolerate(folder->setup, err);
 }
 
 static bool read_folder(Folder *folder, RnError *err) {
-    if (!read_listing(folder, "wav.scp", &folder->recordings, err) || !read_listing(folder, "segments", &folder->segments, err) ||
+    if (!read_listing(folder, "wav.scp", &folder->recordings, err) ||
+        !read_listing(folder, "segments", &folder->segments, err) ||
         !read_listing(folder, "text", &folder->texts, err) || !read_listing(folder, "utt2spk", &folder->speakers, err))
         return false;
     const Listing *listing = folder->segments.path ? &folder->segments : &folder->recordings;
@@ -138,7 +149,8 @@ static bool open_kaldi(void *state, const RnDatasetSetup *setup, RnError *err) {
 
 static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head, size_t head_size) {
     (void)head_size;
-    const bool is_kaldi = head ? strcmp(rn_path_name(path), "wav.scp") == 0 : rn_file_exists(rn_path_join(arena, path, "wav.scp"));
+    const bool is_kaldi =
+        head ? strcmp(rn_path_name(path), "wav.scp") == 0 : rn_file_exists(rn_path_join(arena, path, "wav.scp"));
     return is_kaldi ? rn_recognised_as(arena, "KaldiDataset", "path", head ? rn_path_folder(arena, path) : path) : NULL;
 }
 

@@ -8,8 +8,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-
-
 struct RnLabeler {
     const char *key;
     RnVocab *vocab;
@@ -18,14 +16,16 @@ struct RnLabeler {
     atomic_llong sequences, labels, unknowns; /* counted during the first pass */
 };
 
-static const RnValue *describe_characters(const RnLabeler *labeler, const RnLabelerSetup *labels, RnArena *arena, RnError *err) {
+static const RnValue *describe_characters(const RnLabeler *labeler, const RnLabelerSetup *labels, RnArena *arena,
+                                          RnError *err) {
     RnAlphabet alphabet = {0};
     RnArena scratch = {0};
     bool ok = true;
     for (int64_t i = 0; ok && i < labels->count; i++) {
         RnSpan text;
         rn_arena_reset(&scratch);
-        ok = labels->text(labels->self, i, &scratch, &text, err) && rn_cleaners_apply(labeler->cleaners, &text, &scratch, err);
+        ok = labels->text(labels->self, i, &scratch, &text, err) &&
+             rn_cleaners_apply(labeler->cleaners, &text, &scratch, err);
         if (ok)
             rn_alphabet_add(&alphabet, text.text, text.size);
     }
@@ -113,7 +113,7 @@ bool rn_labeler_add(RnLabeler *labeler, RnSpan text, RnChance chance, RnRecord *
     if (!labeler)
         return true;
     RnLabels labels = {0};
-    labels.items = rn_grow(NULL, &labels.capacity, text.size + 2, sizeof *labels.items);
+    labels.items = rn_grow(NULL, &labels.capacity, RN_MIN(text.size, 250) + 2, sizeof *labels.items);
     const bool ok = rn_cleaners_apply(labeler->cleaners, &text, &record->arena, err) &&
                     rn_vocab_sample(labeler->vocab, text.text, text.size, chance, &labels, err) &&
                     rn_labeler_add_labels(labeler, &labels, record, err);

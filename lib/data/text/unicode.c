@@ -111,10 +111,21 @@ RnSpan rn_span_trim(RnSpan span) {
     return span;
 }
 
+/* Passes over ASCII above the space, eight bytes at a time. It may stop early. */
+static inline size_t skip_plain(RnSpan span, size_t at) {
+    for (uint64_t eight; span.size - at >= sizeof eight; at += sizeof eight) {
+        memcpy(&eight, span.text + at, sizeof eight);
+        const uint64_t others = ((eight - 0x2121212121212121u) | eight) & 0x8080808080808080u;
+        if (others)
+            return at + (size_t)__builtin_ctzll(others) / 8;
+    }
+    return at;
+}
+
 bool rn_span_next_word(RnSpan *rest, RnSpan *word) {
     const RnSpan span = skip_spaces(*rest);
     size_t size = 0;
-    while (size < span.size && !space_size(rn_span_from(span, size)))
+    while ((size = skip_plain(span, size)) < span.size && !space_size(rn_span_from(span, size)))
         size++;
     *word = (RnSpan){span.text, size};
     *rest = size ? rn_span_from(span, size) : span;

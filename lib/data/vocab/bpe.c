@@ -22,7 +22,7 @@ typedef struct {
     bool end_mark_alone; /* version 0.1; in 0.2 it starts out as part of the last character */
     RN_LIST(Merge) merges;
     RnMap first_merges;  /* by the subword that they make */
-    bool *is_whole_word; /* by label: its spelling encodes to just this label */
+    bool *is_whole_word; /* by label: its one spelling encodes to just this label */
 } Bpe;
 
 static const RnOptionSpec options[] = {
@@ -147,11 +147,10 @@ static bool encode(const RnEncoding *encoding, RnSpan text) {
     Categories categories = {0};
     bool ok = true;
     for (RnSpan word; ok && rn_span_next_word(&text, &word);) {
-        const int32_t label = rn_vocab_find(encoding->vocab, word.text, word.size);
+        const int32_t label = rn_vocab_find_word(encoding->vocab, word, word.size + text.size);
         if (stays_whole(&categories, word))
             ok = rn_encoding_add(encoding, word);
-        else if (label >= 0 && work.bpe->is_whole_word[label] &&
-                 rn_span_equal(word, encoding->vocab->labels.items[label]))
+        else if (label >= 0 && work.bpe->is_whole_word[label])
             RN_PUSH(encoding->labels, label);
         else
             ok = add_word(&work, word);
@@ -228,6 +227,9 @@ static void find_whole_words(const RnVocab *vocab) {
             encode(&encoding, vocab->labels.items[label]) && labels.count == 1 && labels.items[0] == label;
     }
     free(labels.items);
+    const RnValue *aliases = rn_value_get(vocab->description, "aliases");
+    for (size_t i = 0; rn_value_is_set(aliases) && i < aliases->count; i++)
+        bpe->is_whole_word[aliases->items[i]->integer] = false;
 }
 
 static bool open_bpe(RnVocab *vocab, RnError *err) {
@@ -235,6 +237,7 @@ static bool open_bpe(RnVocab *vocab, RnError *err) {
     if (!rn_vocab_read_label_list(vocab, &bpe->list, "UNK", err) || !read_merges(vocab, err))
         return false;
     bpe->is_whole_word = rn_arena_alloc(&vocab->arena, vocab->labels.count, sizeof(bool));
+    rn_vocab_index_words(vocab);
     find_whole_words(vocab);
     return true;
 }

@@ -2,6 +2,7 @@
 #include "data/vocab/vocab_type.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/pickle.h"
 #include "data/text/text_file.h"
 
@@ -14,7 +15,8 @@ const RnOptionSpec rn_special_label_options[] = {
     RN_OPT_VALUE(RnSpecialLabelOptions, eos_label, .help = "the label that ends a sentence; it is not added"),
     RN_OPT_VALUE(RnSpecialLabelOptions, pad_label, .help = "a label that decoding leaves out"),
     RN_OPT_STRING(RnSpecialLabelOptions, special_symbols_via_file, .help = "a dict of defaults for those four options"),
-    RN_OPT_VALUE(RnSpecialLabelOptions, seq_postfix, .help = "a list of labels, or their numbers, to add to every sequence"),
+    RN_OPT_VALUE(RnSpecialLabelOptions, seq_postfix,
+                 .help = "a list of labels, or their numbers, to add to every sequence"),
     RN_OPT_INT(RnSpecialLabelOptions, num_labels, RN_AT_LEAST(1), .help = "the size, to have it checked"),
     RN_OPT_IGNORED("control_symbols"),
     RN_OPT_IGNORED("user_defined_symbols"),
@@ -48,11 +50,17 @@ void rn_vocab_add_label(RnVocab *vocab, RnSpan spelling) {
 
 static const RnValue *read_lines(RnTextFile *file, RnArena *arena, RnError *err) {
     RnValue *list = rn_value_list(arena);
+    bool warned = false;
     for (RnSpan line; rn_text_file_line(file, &line);) {
         if (!rn_utf8_check(line, err)) {
             rn_text_file_wrap(file, err);
             return NULL;
         }
+        const bool is_padded = rn_span_trim(line).size > 0 && rn_span_trim(line).size < line.size;
+        if (is_padded && !warned)
+            rn_log(RN_LOG_WARNING, "%s:%" PRId64 ": the spaces around \"%.*s\" are part of the label", file->name,
+                   file->line, RN_SPAN_BRIEF(rn_span_trim(line)));
+        warned |= is_padded;
         rn_value_append(arena, list, rn_value_bytes(arena, line.text, line.size));
     }
     return list;
@@ -65,7 +73,7 @@ static const RnValue *read_file(const char *path, RnArena *arena, RnError *err) 
     const RnValue *labels;
     if (rn_has_suffix(path, ".pkl") || rn_span_starts(file.rest, "\x80"))
         labels = rn_pickle_load(arena, path, err);
-    else if (rn_span_starts(rn_span_trim(file.rest), "{"))
+    else if (rn_span_starts(rn_span_trim(file.rest), "{") || rn_has_suffix(path, ".json"))
         labels = rn_literal_parse(arena, file.rest.text, file.rest.size, path, err);
     else
         labels = read_lines(&file, arena, err);
@@ -175,7 +183,8 @@ static bool read_postfix(RnVocab *vocab, const RnValue *postfix, RnError *err) {
         if (postfix->kind == RN_VALUE_LIST && !resolve(vocab, "an item of seq_postfix", postfix->items[i], &label, err))
             return false;
         if (label < 0)
-            return rn_fail_at(err, postfix, "seq_postfix is %s, expected a list of labels", rn_value_brief(postfix).text);
+            return rn_fail_at(err, postfix, "seq_postfix is %s, expected a list of labels",
+                              rn_value_brief(postfix).text);
         RN_PUSH(&vocab->postfix, label);
     }
     return true;

@@ -10,6 +10,13 @@ enum { RN_MAX_LABELS = 1 << 26 };
 
 typedef struct RnVocabType RnVocabType;
 
+/* A spelling of up to 11 bytes, filled up with zeros and followed by its size. */
+typedef struct {
+    uint64_t head;
+    uint32_t tail;
+    int32_t label;
+} RnShortLabel;
+
 struct RnVocab {
     const RnVocabType *type;
     void *self;
@@ -17,8 +24,10 @@ struct RnVocab {
     bool may_open_files;
     /* The options as given, with what each file held in place of its name. Special labels become numbers. */
     RnValue *description;
-    RN_LIST(RnSpan) labels;         /* each followed by a NUL */
-    RnMap numbers;                  /* of the labels, and of other spellings of them */
+    RN_LIST(RnSpan) labels;     /* each followed by a NUL */
+    RnMap numbers;              /* of the labels, and of other spellings of them */
+    RnShortLabel *short_labels; /* a cache in front of that, if rn_vocab_index_words was called */
+    int short_label_shift;
     RnSpan *surfaces;               /* what each label adds to decoded text */
     int32_t unknown, bos, eos, pad; /* -1 if there is none */
     RnLabels postfix;
@@ -52,7 +61,7 @@ const RnVocabType *rn_vocab_type_at(size_t index); /* NULL past the end */
 typedef struct {
     const char *special_symbols_via_file;
     const RnValue *unknown_label, *bos_label, *eos_label, *pad_label, *seq_postfix;
- int64_t num_labels;
+    int64_t num_labels;
 } RnSpecialLabelOptions;
 typedef struct {
     const char *vocab_file;
@@ -70,6 +79,10 @@ RN_MUST_USE bool rn_vocab_read_label_list(RnVocab *vocab, const RnLabelListOptio
                                           RnError *err);
 /* To be called before the file that an option names is opened. Takes the option out of the description. */
 RN_MUST_USE bool rn_vocab_absorb_file(RnVocab *vocab, const char *option, RnError *err);
+
+/* For classes that look up many words. `readable` bytes may be read from the word's start on. */
+void rn_vocab_index_words(RnVocab *vocab);
+int32_t rn_vocab_find_word(const RnVocab *vocab, RnSpan word, size_t readable);
 
 /* Adds the label of this spelling. */
 RN_MUST_USE bool rn_encoding_add(const RnEncoding *encoding, RnSpan spelling);

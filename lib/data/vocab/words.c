@@ -19,6 +19,7 @@ static bool open_words(RnVocab *vocab, RnError *err) {
         return false;
     for (size_t i = 0; i < vocab->labels.count; i++)
         words->longest_label = RN_MAX(words->longest_label, vocab->labels.items[i].size);
+    rn_vocab_index_words(vocab);
     return true;
 }
 
@@ -57,9 +58,15 @@ static bool encode(const RnEncoding *encoding, RnSpan text) {
     const Words *words = encoding->vocab->self;
     if (words->single_whitespace_split)
         return encode_spaced(encoding, text);
-    for (RnSpan word; rn_span_next_word(&text, &word);)
-        if (!rn_encoding_add(encoding, word))
+    RnLabels *labels = encoding->labels;
+    labels->items = rn_grow(labels->items, &labels->capacity, labels->count + text.size / 2 + 1, sizeof *labels->items);
+    for (RnSpan word; rn_span_next_word(&text, &word);) {
+        const int32_t label = rn_vocab_find_word(encoding->vocab, word, word.size + text.size);
+        if (label >= 0)
+            labels->items[labels->count++] = label;
+        else if (!rn_encoding_add_unknown(encoding, word))
             return false;
+    }
     return true;
 }
 

@@ -1,0 +1,9 @@
+/* A short cut for Ogg Vorbis, the usual format of corpora. Their files all come from one encoder setting, and building
+ * its codebooks takes as long as decoding a few seconds, so decoders are kept for the next file. Thread-safe. */
+#pragma once
+
+#include "data/text/unicode.h"
+#include "tensor/array.h"
+
+/* Like rn_sound_decode for a whole file, but false for anything other than one flawless Vorbis stream. */
+bool rn_vorbis_decode(RnSpan file, RnArena *arena, RnArray *samples, int64_t *rate);
