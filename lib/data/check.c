@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -9,12 +10,18 @@ typedef struct {
     void *listener;
     RnCheckResult *result;
     RnMap tags;
+    pthread_mutex_t lock; /* a filter's input is read in another thread */
 } Check;
 
+static void note(Check *check, bool is_fault, const char *message) {
+    pthread_mutex_lock(&check->lock);
+    ++*(is_fault ? &check->result->faults : &check->result->warnings);
+    check->report(check->listener, is_fault, message);
+    pthread_mutex_unlock(&check->lock);
+}
+
 static void report_fault(void *listener, const RnError *fault) {
-    Check *check = listener;
-    check->result->faults++;
-    check->report(check->listener, true, fault->message);
+    note(listener, true, fault->message);
 }
 
 /* Goes through an RnError, which keeps users' text on one line. */
@@ -24,8 +31,7 @@ static void warn(Check *check, const char *tag, const char *key, const char *pro
         rn_fail(&warning, "sequence \"%s\": key \"%s\": %s", tag, key, problem);
     else
         rn_fail(&warning, "sequence \"%s\": %s", tag, problem);
-    check->result->warnings++;
-    check->report(check->listener, false, warning.message);
+    note(check, false, warning.message);
 }
 
 static void inspect(Check *check, const RnSchema *schema, const RnRecord *record) {
@@ -39,16 +45,14 @@ static void inspect(Check *check, const RnSchema *schema, const RnRecord *record
     if (rn_record_text(record, RN_SAMPLING_RATE_NOTE))
         warn(check, record->tag, NULL, "the sampling rate is not that of the first sequence");
     RnError misfit;
-    if (!rn_schema_check_shapes(schema, record, &misfit)) {
-        check->result->warnings++;
-        check->report(check->listener, false, misfit.message);
-    }
+    if (!rn_schema_check_shapes(schema, record, &misfit))
+        note(check, false, misfit.message);
 }
 
 bool rn_dataset_check(const char *argument, const RnDatasetContext *context, int64_t epoch, RnCheckReport *report,
                       void *listener, RnCheckResult *result, RnError *err) {
     *result = (RnCheckResult){0};
-    Check check = {report, listener, result, .tags = {0}};
+    Check check = {report, listener, result, .lock = PTHREAD_MUTEX_INITIALIZER};
     RnDatasetContext listing = *context;
     listing.on_fault = report_fault;
     listing.on_control = NULL;

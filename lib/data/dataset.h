@@ -12,12 +12,11 @@ typedef struct {
     const RnSchema *expected;
     bool make_vocab;    /* text with no vocabulary from anywhere gets one of its characters, with label 0 kept free */
     bool tags_and_text; /* only tags and texts will be read, so audio need not be opened */
-    /* Defaults of seq_ordering, for the outermost dataset only. RETURNN opens `train` with the config's `batching`,
+    /* The default of seq_ordering, for the outermost dataset only. RETURNN opens `train` with the config's `batching`,
      * `dev` and `eval` with "sorted", and those in `eval_datasets` with none. Nothing else differs: a dev set keeps its
      * partition_epoch, and is begun with the training epoch's number. */
     const char *ordering;
-    bool is_evaluation; /* "sorted" where the class can sort, unless `ordering` is set */
-    bool whole;         /* partition_epoch and repeat_epoch count as 1, so that an epoch has every sequence once */
+    bool whole; /* partition_epoch and repeat_epoch count as 1, so that an epoch has every sequence once */
     int64_t random_seed_offset;       /* for a dataset that sets none: a parent's, or RETURNN's 16127 * rank */
     int64_t shard_index, shard_count; /* read only this share */
     int64_t rank, rank_count;         /* in distributed training; for distrib_shard_files */

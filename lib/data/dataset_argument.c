@@ -93,6 +93,9 @@ static const RnValue *resolve_config_key(RnArena *arena, const char *path, const
     RnConfig config = {0};
     if (!rn_config_load(arena, &path, 1, NULL, 0, &config, err))
         return NULL;
+    const RnValue *cache_options = rn_value_get(config.values, "file_cache_opts");
+    if (cache_options && !rn_cache_configure(cache_options, err))
+        return NULL;
     const RnValue *spec = rn_value_get(config.values, key);
     spec = spec ? spec : rn_value_get(rn_value_get(config.values, "eval_datasets"), key);
     if (!spec) {

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/nearest.h"
 #include "data/dataset_private.h"
+#include "data/vocab/alphabet.h"
 
 enum { MAX_NESTING = 32 };
 
@@ -117,8 +118,6 @@ static bool read_options(RnDataset *dataset, const RnValue *spec, const RnDatase
         ordering->epoch_wise_filter = NULL;
     if (!rn_ordering_prepare(ordering, err))
         return false;
-    if (!ordering->seq_ordering && context->is_evaluation)
-        ordering->method = RN_ORDER_SORTED;
     if (context->whole)
         ordering->partition_epoch = ordering->repeat_epoch = 1;
     return true;
@@ -136,7 +135,6 @@ static void set_up(RnDataset *dataset, const RnValue *spec, const RnDatasetConte
     dataset->threads = context->threads;
     dataset->context = *context;
     dataset->context.ordering = NULL;
-    dataset->context.is_evaluation = false;
     dataset->context.random_seed_offset = ordering->random_seed_offset;
     dataset->context.shard_count = ordering->shard_count;
     dataset->context.shard_index = ordering->shard_index;
@@ -168,9 +166,11 @@ static bool load_listed_tags(RnDataset *dataset, const char *path, RnError *err)
 }
 
 static bool prepare_reading_in_turn(RnDataset *dataset, RnError *err) {
-    const RnOrdering *ordering = &dataset->options.ordering;
+    RnOrdering *ordering = &dataset->options.ordering;
     const bool own = dataset->type->orders_itself;
     const bool asks_for_order = rn_value_is_set(rn_value_get(dataset->setup.spec, "seq_ordering"));
+    if (!asks_for_order && ordering->method != RN_ORDER_RANDOM)
+        ordering->method = RN_ORDER_DEFAULT;
     const char *refused = !own && asks_for_order && ordering->method != RN_ORDER_DEFAULT ? "seq_ordering"
                           : !own && ordering->partition_epoch > 1                        ? "partition_epoch"
                           : ordering->repeat_epoch > 1                                   ? "repeat_epoch"
@@ -180,6 +180,35 @@ static bool prepare_reading_in_turn(RnDataset *dataset, RnError *err) {
         return rn_fail_at(err, rn_value_get(dataset->setup.spec, refused),
                           "%s needs random access, and this %s can only be read in turn", refused, dataset->type->name);
     return !ordering->seq_list_filter_file || load_listed_tags(dataset, ordering->seq_list_filter_file, err);
+}
+
+static bool lacks_vocab(const RnDataset *dataset) {
+    const RnKey *raw = rn_schema_find(&dataset->given, "raw"),
+                *expected = rn_schema_find(&dataset->expected, "classes");
+    return dataset->context.make_vocab && !dataset->context.tags_and_text && raw && raw->is_text &&
+           !rn_schema_find(&dataset->given, "classes") && !(expected && expected->vocab) &&
+           (dataset->has_random_access || dataset->type->orders_itself);
+}
+
+/* Reads the texts through a second instance, which opens no audio and sees every partition and shard. */
+static bool make_vocab(RnDataset *dataset, RnError *err) {
+    const RnDatasetContext context = {.tags_and_text = true, .whole = true};
+    RnDataset *texts = rn_dataset_open_within(dataset, dataset->setup.spec, &context, err);
+    RnAlphabet alphabet = {0};
+    RnRecord record = {0};
+    RnNext next = RN_NEXT_ERROR;
+    while (texts && (next = rn_dataset_next(texts, &record, err)) == RN_NEXT_ITEM) {
+        const RnNamedText *raw = rn_record_text(&record, "raw");
+        if (raw)
+            rn_alphabet_add(&alphabet, (RnSpan){raw->text, raw->size});
+    }
+    rn_schema_set(&dataset->expected,
+                  &(RnKey){.name = "classes", .vocab = rn_alphabet_describe(&alphabet, &record.arena)});
+    dataset->context.expected = &dataset->expected;
+    rn_alphabet_free(&alphabet);
+    rn_record_free(&record);
+    rn_dataset_close(texts);
+    return next == RN_NEXT_END;
 }
 
 static bool open_class(RnDataset *dataset, const RnValue *spec, const RnDatasetContext *context, RnError *err) {
@@ -202,7 +231,8 @@ static bool open_class(RnDataset *dataset, const RnValue *spec, const RnDatasetC
     } else if (!prepare_reading_in_turn(dataset, err)) {
         return false;
     }
-    return rn_adapter_init(&dataset->adapter, &dataset->given, dataset->context.expected, dataset->options.window, err);
+    return (!lacks_vocab(dataset) || make_vocab(dataset, err)) &&
+           rn_adapter_init(&dataset->adapter, &dataset->given, dataset->context.expected, dataset->options.window, err);
 }
 
 RnDataset *rn_dataset_open_within(const RnDataset *parent, const RnValue *spec, const RnDatasetContext *context,

@@ -47,6 +47,3 @@ struct RnDataset {
     RnMap listed_tags, seen_tags;
     bool ended;
 };
-
-/* The dict that a DATASET of the command line stands for. */
-RN_MUST_USE const RnValue *rn_dataset_resolve(RnArena *arena, const char *argument, RnError *err);

@@ -10,6 +10,9 @@ RN_MUST_USE RnDataset *rn_dataset_open_child(const RnDatasetSetup *setup, const 
 RN_MUST_USE RnDataset *rn_dataset_open_within(const RnDataset *parent, const RnValue *spec,
                                               const RnDatasetContext *context, RnError *err);
 
+/* The dict that a DATASET of the command line stands for. */
+RN_MUST_USE const RnValue *rn_dataset_resolve(RnArena *arena, const char *argument, RnError *err);
+
 /* The shared options. A class may change them while it is opened. */
 RnOrdering *rn_dataset_ordering(RnDataset *dataset);
 RnOrderSource *rn_dataset_order_source(RnDataset *dataset);

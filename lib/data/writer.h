@@ -9,6 +9,7 @@ typedef struct RnWriter RnWriter;
  * terminal and "stream" otherwise. The schema must outlive the writer. */
 RN_MUST_USE RnWriter *rn_writer_open(const char *path, const char *type, const RnSchema *schema, RnError *err);
 RN_MUST_USE bool rn_writer_add(RnWriter *writer, const RnRecord *record, RnError *err);
+RN_MUST_USE bool rn_writer_flush(RnWriter *writer, RnError *err); /* sends on what waits for a pipe or a terminal */
 /* Both free the writer. Only a commit makes the file appear, or ends a stream properly. */
 RN_MUST_USE bool rn_writer_commit(RnWriter *writer, RnError *err);
 void rn_writer_abandon(RnWriter *writer); /* accepts NULL */

@@ -191,6 +191,40 @@ bool rn_key_check(const RnKey *key, const RnRecord *record, RnError *err) {
            wrap_key(err, record, key->name);
 }
 
+static bool differ(int64_t a, int64_t b) {
+    return a > 0 && b > 0 && a != b;
+}
+
+static bool same_labels(const RnValue *vocab, const RnValue *other) {
+    const RnValue *labels = rn_value_get(vocab, "labels"), *other_labels = rn_value_get(other, "labels");
+    if (labels && other_labels)
+        return rn_value_equal(labels, other_labels);
+    return labels || other_labels || rn_value_equal(vocab, other);
+}
+
+static const char *kind_of(const RnKey *key) {
+    return key->is_text ? "text" : key->sparse ? "labels" : rn_dtype_name(key->dtype);
+}
+
+bool rn_key_check_same(const RnKey *key, const RnKey *other, RnError *err) {
+    if (!other)
+        return rn_fail(err, "key \"%s\" is missing", key->name);
+    if (other->is_text != key->is_text ||
+        (!key->is_text && (other->sparse != key->sparse || other->ndim != key->ndim ||
+                           memcmp(other->shape, key->shape, (size_t)key->ndim * sizeof *key->shape) != 0)))
+        return rn_fail(err, "key \"%s\" is %s %s, expected %s %s", key->name, kind_of(other),
+                       rn_shape_text(other->shape, other->ndim).text, kind_of(key),
+                       rn_shape_text(key->shape, key->ndim).text);
+    if (differ(key->classes, other->classes))
+        return rn_fail(err, "key \"%s\" has %" PRId64 " classes, expected %" PRId64, key->name, other->classes,
+                       key->classes);
+    if (differ(key->sampling_rate, other->sampling_rate))
+        return rn_fail(err, "key \"%s\" is sampled at %" PRId64 " Hz, expected %" PRId64, key->name,
+                       other->sampling_rate, key->sampling_rate);
+    return !key->vocab || !other->vocab || same_labels(key->vocab, other->vocab) ||
+           rn_fail(err, "key \"%s\" has another vocabulary, expected the same", key->name);
+}
+
 bool rn_schema_check(const RnSchema *schema, const RnRecord *record, RnError *err) {
     return rn_schema_check_shapes(schema, record, err) && rn_schema_check_values(schema, record, err);
 }

@@ -41,6 +41,9 @@ RN_MUST_USE bool rn_schema_check_shapes(const RnSchema *schema, const RnRecord *
 /* The other part, for the keys that the record has. Floats must be finite under keys that the schema lacks too. */
 RN_MUST_USE bool rn_schema_check_values(const RnSchema *schema, const RnRecord *record, RnError *err);
 RN_MUST_USE bool rn_key_check(const RnKey *key, const RnRecord *record, RnError *err); /* its shape and labels */
+/* Whether two parts of one dataset mean the same by a key. `other` may be NULL, and what either does not know passes.
+ */
+RN_MUST_USE bool rn_key_check_same(const RnKey *key, const RnKey *other, RnError *err);
 /* Adds the record's keys that the schema lacks. The first axis is taken for time, and integers for labels. */
 void rn_schema_infer(RnSchema *schema, const RnRecord *record);
 void rn_schema_merge(RnSchema *schema, const RnSchema *from);    /* rn_schema_set for each key of `from` */

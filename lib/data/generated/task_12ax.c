@@ -5,12 +5,6 @@
 static const char INPUTS[] = "123ABCXYZ", OUTPUTS[] = "LR";
 enum { MIN_LENGTH = 10, LENGTH_LIMIT = 100 };
 
-typedef struct {
-    RnGenerator generator;
-} Task;
-
-static const RnOptionSpec options[] = {RN_OPT_GROUP(Task, generator, rn_generator_options), {0}};
-
 static bool chance(RnGeneration *generation, double probability) {
     return rn_numpy_random_sample(&generation->random) < probability;
 }
@@ -53,8 +47,8 @@ static bool open_task(void *self, const RnDatasetSetup *setup, RnError *err) {
 const RnDatasetType rn_dataset_task_12ax = {
     .name = "Task12AXDataset",
     .help = "The 1-2-AX memory task: 10 to 99 frames of 9 one-hot features, each with one of 2 classes.",
-    .size = sizeof(Task),
-    .options = options,
+    .size = sizeof(RnGenerator),
+    .options = rn_generator_options,
     .open = open_task,
     RN_GENERATOR_METHODS,
 };

@@ -9,8 +9,9 @@
 #include "data/dataset_type.h"
 #include "data/hdf/library.h"
 #include "data/tags.h"
+#include "data/vocab.h"
 
-enum { ROWS_AT_ONCE = 4096, MAX_KEYS = 1024 };
+enum { ROWS_AT_ONCE = 4096, MAX_KEYS = 1024, MAX_LABELS = 1 << 22 };
 
 typedef struct {
     RnHdf5File *file;
@@ -76,6 +77,41 @@ static bool add_key(const Hdf *hdf, const Part *part, const char *name, const ch
     return true;
 }
 
+/* Writers make up names where they know none. */
+static bool are_real_names(const RnValue *labels) {
+    const char *first = labels->items[0]->string;
+    return !rn_has_suffix(first, "-class-0") && strcmp(first, "dummy-label") != 0;
+}
+
+/* The names of a key's classes become its vocabulary, if they make one. */
+static void read_labels(const Hdf *hdf, const Part *part, RnKey *key, RnArena *arena) {
+    RnArena scratch = {0};
+    RnBuffer names = {0};
+    RnError ignored;
+    RnHdf5Array array;
+    const char *path = strcmp(key->name, "data") == 0 && hdf->hdf5->has(part->file, "inputs")
+                           ? "labels"
+                           : rn_arena_format(&scratch, "targets/labels/%s", key->name);
+    if (hdf->hdf5->find(part->file, path, &array, &ignored) && array.is_text && array.form.shape[0] == key->classes &&
+        hdf->hdf5->read_texts(&array, 0, key->classes, &names, &ignored)) {
+        RnValue *labels = rn_value_list(&scratch), *vocab_options = rn_value_dict(&scratch);
+        bool has_space = false;
+        for (size_t at = 0; at < names.size; at += strlen(names.data + at) + 1) {
+            rn_value_append(&scratch, labels, rn_value_string(&scratch, names.data + at));
+            has_space |= strcmp(names.data + at, " ") == 0;
+        }
+        rn_value_set(&scratch, vocab_options, "class",
+                     rn_value_string(&scratch, has_space ? "CharacterTargets" : "Vocabulary"));
+        rn_value_set(&scratch, vocab_options, "labels", labels);
+        rn_value_set(&scratch, vocab_options, "unknown_label", rn_value_none(&scratch));
+        RnVocab *vocab = are_real_names(labels) ? rn_vocab_open(vocab_options, &ignored) : NULL;
+        key->vocab = vocab ? rn_vocab_describe(vocab, arena) : NULL;
+        rn_vocab_free(vocab);
+    }
+    rn_buffer_free(&names);
+    rn_arena_free(&scratch);
+}
+
 /* Shapes and dtypes are always the arrays' own. */
 static bool read_our_notes(const Hdf *hdf, const Part *part, Contents *contents, RnError *err) {
     RnSchema notes = {0};
@@ -111,24 +147,14 @@ static bool read_contents(const Hdf *hdf, const Part *part, Contents *contents, 
         if (!add_key(hdf, part, names.items[i], rn_arena_format(contents->arena, "targets/data/%s", names.items[i]),
                      hdf5->get_integer(part->file, "targets/size", names.items[i]), contents, err))
             return false;
-    return read_our_notes(hdf, part, contents, err);
-}
-
-static bool keys_agree(const RnKey *first, const RnKey *key, RnError *err) {
-    if (!key)
-        return rn_fail(err, "is missing");
-    if (key->is_text != first->is_text || key->sparse != first->sparse || key->ndim != first->ndim ||
-        memcmp(key->shape, first->shape, (size_t)key->ndim * sizeof *key->shape) != 0)
-        return rn_fail(err, "is %s %s, expected %s %s", key->is_text ? "text" : rn_dtype_name(key->dtype),
-                       rn_shape_text(key->shape, key->ndim).text, first->is_text ? "text" : rn_dtype_name(first->dtype),
-                       rn_shape_text(first->shape, first->ndim).text);
-    if (key->classes != first->classes)
-        return rn_fail(err, "has %" PRId64 " classes, expected %" PRId64, key->classes, first->classes);
-    if (key->sampling_rate != first->sampling_rate && key->sampling_rate > 0 && first->sampling_rate > 0)
-        return rn_fail(err, "is sampled at %" PRId64 " Hz, expected %" PRId64, key->sampling_rate,
-                       first->sampling_rate);
-    return !key->vocab || !first->vocab || rn_value_equal(key->vocab, first->vocab) ||
-           rn_fail(err, "has another vocabulary, expected the same");
+    if (!read_our_notes(hdf, part, contents, err))
+        return false;
+    for (size_t i = 0; hdf->parts.count == 0 && i < contents->schema.keys.count; i++) {
+        RnKey *key = &contents->schema.keys.items[i];
+        if (key->classes > 0 && key->classes <= MAX_LABELS && !key->vocab)
+            read_labels(hdf, part, key, &contents->schema.arena);
+    }
+    return true;
 }
 
 /* Finds each of the dataset's keys among the file's, which may be more. */
@@ -137,11 +163,8 @@ static bool match_keys(const Hdf *hdf, const RnSchema *schema, Part *part, const
     part->arrays = rn_arena_alloc(contents->arena, schema->keys.count + 1, sizeof *part->arrays);
     for (size_t k = 0; k < schema->keys.count; k++) {
         const RnKey *first = &schema->keys.items[k], *key = rn_schema_find(&contents->schema, first->name);
-        if (!keys_agree(first, key, err)) {
-            const RnError cause = *err;
-            return rn_fail(err, "%s: key \"%s\" %s (compare %s)", part->path, first->name, cause.message,
-                           hdf->parts.items[0].path);
-        }
+        if (!rn_key_check_same(first, key, err))
+            return rn_wrap(err, "%s: unlike %s", part->path, hdf->parts.items[0].path);
         columns[k] = (size_t)(key - contents->schema.keys.items);
         part->arrays[k] = contents->arrays[columns[k]];
     }

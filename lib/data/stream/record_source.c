@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "data/nested.h"
 #include "data/stream/stream.h"
 
 /* A file is often read at scattered places, and a pipe never. */
@@ -24,7 +23,7 @@ static ssize_t read_some(const RnRecordSource *source, void *into, size_t size, 
             return got;
         if (errno != EINTR && errno != EAGAIN)
             return rn_fail_errno(err, "cannot read") - 1;
-        if (rn_dataset_is_interrupted(source->dataset))
+        if (source->gives_up && source->gives_up(source->waiter))
             return rn_fail(err, "interrupted") - 1;
     }
 }

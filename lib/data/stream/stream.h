@@ -7,12 +7,13 @@
 enum { RN_STREAM_MAX_HEADER = 32 << 20 };
 #define RN_STREAM_MAX_DATA (4ULL << 30)
 
-/* Records from a descriptor. Set the first four fields, and zero the rest. */
+/* Records from a descriptor. Set the first group of fields, and zero the rest. */
 typedef struct {
     int descriptor;
-    const char *name;         /* for messages */
-    const RnDataset *dataset; /* whose interruption ends a wait; may be NULL */
-    uint64_t file_size;       /* if it is not 0, reading is by position, and leaves the descriptor's offset alone */
+    const char *name;                     /* for messages */
+    bool (*gives_up)(const void *waiter); /* optional: asked now and then while a pipe is silent */
+    const void *waiter;
+    uint64_t file_size; /* if it is not 0, reading is by position, and leaves the descriptor's offset alone */
 
     uint64_t offset; /* of the next record; with a file_size, it may be set before the first read */
     RnBuffer buffer;
@@ -40,6 +41,7 @@ typedef struct {
     bool is_inside, starts_section, has_records;
     int64_t count;
     uint64_t last_offset; /* of the sequence that was read last */
+    bool made_up_tag;     /* for that sequence */
 } RnStreamReader;
 
 /* Reads on to the next sequence, which has a tag but is unchecked. After an error the stream is of no further use. */

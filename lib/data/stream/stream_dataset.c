@@ -56,9 +56,14 @@ static bool build_index(Stream *stream, const RnDatasetSetup *setup, RnError *er
     return next == RN_NEXT_END || rn_dataset_tolerate(setup, err);
 }
 
+static bool is_interrupted(const void *dataset) {
+    return rn_dataset_is_interrupted(dataset);
+}
+
 static bool open_source(Stream *stream, const RnDatasetSetup *setup, RnError *err) {
     RnRecordSource *source = &stream->reader.source;
-    *source = (RnRecordSource){.descriptor = STDIN_FILENO, .name = "standard input", .dataset = setup->dataset};
+    *source = (RnRecordSource){
+        .descriptor = STDIN_FILENO, .name = "standard input", .gives_up = is_interrupted, .waiter = setup->dataset};
     if (!stream->path || strcmp(stream->path, "-") == 0)
         return !isatty(STDIN_FILENO) ||
                rn_fail_as(err, RN_ERROR_USAGE, "standard input is a terminal; name a dataset, or pipe a stream in");
@@ -126,7 +131,7 @@ static bool load(const void *self, int64_t epoch, int64_t index, RnRecord *recor
     (void)epoch;
     const Stream *stream = self;
     const RnRecordSource *file = &stream->reader.source;
-    RnRecordSource source = {file->descriptor, file->name, NULL, file->file_size,
+    RnRecordSource source = {file->descriptor, file->name, .file_size = file->file_size,
                              .offset = stream->entries.items[index].offset};
     /* Reading clears its record, whose arena may hold other parts of a sequence. */
     RnRecord read = {0};

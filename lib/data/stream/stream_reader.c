@@ -102,6 +102,7 @@ RnNext rn_stream_read(RnStreamReader *reader, bool with_data, RnRecord *record, 
             continue;
         if (control || ((reader->starts_section || reader->count == 0) && !add_section(reader, record, err)))
             break;
+        reader->made_up_tag = !record->tag;
         default_tag(record, reader->count++);
         return RN_NEXT_ITEM;
     }

@@ -41,6 +41,7 @@ const RnWriterType rn_writer_jsonl = {
     .size = sizeof(RnSink),
     .open = open_jsonl,
     .add = add,
+    .flush = rn_sink_flush,
     .commit = rn_sink_commit,
     .close = rn_sink_close,
 };

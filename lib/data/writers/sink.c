@@ -25,10 +25,13 @@ bool rn_sink_open(RnSink *sink, const char *path, RnError *err) {
 bool rn_sink_emit(RnSink *sink, RnError *err) {
     const bool ok = rn_output_write(sink->output, rn_buffer_text(&sink->bytes), sink->bytes.size, err);
     rn_buffer_clear(&sink->bytes);
-    if (!ok || !sink->is_live || rn_seconds() - sink->flushed_at < FLUSH_SECONDS)
-        return ok;
+    return ok && (!sink->is_live || rn_seconds() - sink->flushed_at < FLUSH_SECONDS || rn_sink_flush(sink, err));
+}
+
+bool rn_sink_flush(void *self, RnError *err) {
+    RnSink *sink = self;
     sink->flushed_at = rn_seconds();
-    return rn_output_flush(sink->output, err);
+    return !sink->is_live || rn_output_flush(sink->output, err);
 }
 
 bool rn_sink_commit(void *self, RnError *err) {

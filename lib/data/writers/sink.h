@@ -13,6 +13,7 @@ typedef struct {
 
 RN_MUST_USE bool rn_sink_open(RnSink *sink, const char *path, RnError *err);
 RN_MUST_USE bool rn_sink_emit(RnSink *sink, RnError *err); /* writes the bytes and clears them */
+bool rn_sink_flush(void *self, RnError *err);
 bool rn_sink_commit(void *self, RnError *err);
 void rn_sink_close(void *self);
 

@@ -35,6 +35,7 @@ const RnWriterType rn_writer_stream = {
     .size = sizeof(StreamWriter),
     .open = open_stream,
     .add = add,
+    .flush = rn_sink_flush,
     .commit = commit,
     .close = close_stream,
 };

@@ -107,6 +107,7 @@ const RnWriterType rn_writer_text = {
     .size = sizeof(TextWriter),
     .open = open_text,
     .add = add,
+    .flush = rn_sink_flush,
     .commit = rn_sink_commit,
     .close = close_text,
 };

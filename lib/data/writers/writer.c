@@ -94,6 +94,10 @@ bool rn_writer_add(RnWriter *writer, const RnRecord *record, RnError *err) {
     return !strstr(err->message, "sequence \"") && rn_wrap(err, "sequence \"%s\"", record->tag);
 }
 
+bool rn_writer_flush(RnWriter *writer, RnError *err) {
+    return !writer->type->flush || writer->type->flush(writer->self, err);
+}
+
 bool rn_writer_commit(RnWriter *writer, RnError *err) {
     const bool ok = writer->type->commit(writer->self, err);
     rn_writer_abandon(writer);

@@ -13,6 +13,7 @@ typedef struct {
     bool (*open)(void *self, const char *path, const RnSchema *schema, RnError *err);
     /* The record has a tag, which the caller adds to any error. */
     bool (*add)(void *self, const RnRecord *record, RnError *err);
+    bool (*flush)(void *self, RnError *err); /* optional */
     bool (*commit)(void *self, RnError *err);
     /* Always called last, also after a failed open. It abandons whatever was not committed. */
     void (*close)(void *self);
