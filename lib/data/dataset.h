@@ -16,6 +16,7 @@ typedef struct {
      * `dev` and `eval` with "sorted", and those in `eval_datasets` with none. Nothing else differs: a dev set keeps its
      * partition_epoch, and is begun with the training epoch's number. */
     const char *ordering;
+    bool is_evaluation; /* stands for "sorted", unless `ordering` is set */
     bool whole; /* partition_epoch and repeat_epoch count as 1, so that an epoch has every sequence once */
     int64_t random_seed_offset;       /* for a dataset that sets none: a parent's, or RETURNN's 16127 * rank */
     int64_t shard_index, shard_count; /* read only this share */

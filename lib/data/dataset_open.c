@@ -114,6 +114,8 @@ static bool read_options(RnDataset *dataset, const RnValue *spec, const RnDatase
         return false;
     if (!ordering->seq_ordering && context->ordering)
         ordering->seq_ordering = rn_arena_strdup(&dataset->arena, context->ordering);
+    else if (!ordering->seq_ordering && context->is_evaluation)
+        ordering->seq_ordering = "sorted";
     if (dataset->type->filter_order)
         ordering->epoch_wise_filter = NULL;
     if (!rn_ordering_prepare(ordering, err))
@@ -135,6 +137,7 @@ static void set_up(RnDataset *dataset, const RnValue *spec, const RnDatasetConte
     dataset->threads = context->threads;
     dataset->context = *context;
     dataset->context.ordering = NULL;
+    dataset->context.is_evaluation = false;
     dataset->context.random_seed_offset = ordering->random_seed_offset;
     dataset->context.shard_count = ordering->shard_count;
     dataset->context.shard_index = ordering->shard_index;
@@ -200,7 +203,7 @@ static bool make_vocab(RnDataset *dataset, RnError *err) {
     while (texts && (next = rn_dataset_next(texts, &record, err)) == RN_NEXT_ITEM) {
         const RnNamedText *raw = rn_record_text(&record, "raw");
         if (raw)
-            rn_alphabet_add(&alphabet, (RnSpan){raw->text, raw->size});
+            rn_alphabet_add(&alphabet, raw->text, raw->size);
     }
     rn_schema_set(&dataset->expected,
                   &(RnKey){.name = "classes", .vocab = rn_alphabet_describe(&alphabet, &record.arena)});

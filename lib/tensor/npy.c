@@ -1,9 +1,12 @@
 #include "tensor/npy.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/literal.h"
+#include "base/memory.h"
+#include "base/utf8.h"
 
 static const char MAGIC[6] = {'\x93', 'N', 'U', 'M', 'P', 'Y'};
 enum { MAX_HEADER = 65535, HEADER_ALIGNMENT = 64 };
@@ -103,25 +106,48 @@ bool rn_npy_parse(const uint8_t *bytes, size_t size, RnArena *arena, RnArray *ar
     return true;
 }
 
-bool rn_npy_write(const RnArray *array, RnBuffer *out, RnError *err) {
-    if (!type_codes[array->dtype])
-        return rn_fail(err, "NumPy's files cannot hold %s", rn_dtype_name(array->dtype));
+static void write_header(const char *descr, const int64_t *shape, int ndim, RnBuffer *out) {
     const size_t start = out->size;
     rn_buffer_add(out, MAGIC, sizeof MAGIC);
     rn_buffer_add(out, "\1\0\0\0", 4); /* version 1.0, and room for the header's length */
-    rn_buffer_format(out, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                     rn_dtype_size(array->dtype) == 1 ? '|' : '<', type_codes[array->dtype]);
-    for (int axis = 0; axis < array->ndim; axis++)
-        rn_buffer_format(out, "%s%" PRId64, axis ? ", " : "", array->shape[axis]);
-    rn_buffer_add_text(out, array->ndim == 1 ? ",), }" : "), }");
+    rn_buffer_format(out, "{'descr': '%s', 'fortran_order': False, 'shape': (", descr);
+    for (int axis = 0; axis < ndim; axis++)
+        rn_buffer_format(out, "%s%" PRId64, axis ? ", " : "", shape[axis]);
+    rn_buffer_add_text(out, ndim == 1 ? ",), }" : "), }");
     while ((out->size + 1 - start) % HEADER_ALIGNMENT != 0)
         rn_buffer_add_char(out, ' ');
     rn_buffer_add_char(out, '\n');
     const uint16_t header_size = (uint16_t)(out->size - start - 10);
     memcpy(out->data + start + 8, &header_size, sizeof header_size);
+}
+
+bool rn_npy_write(const RnArray *array, RnBuffer *out, RnError *err) {
+    const char *code = type_codes[array->dtype];
+    if (!code)
+        return rn_fail(err, "NumPy's files cannot hold %s", rn_dtype_name(array->dtype));
+    write_header((char[]){code[1] == '1' ? '|' : '<', code[0], code[1], '\0'}, array->shape, array->ndim, out);
     if (!rn_buffer_reserve(out, rn_array_bytes(array), err))
         return false;
     if (rn_array_bytes(array) > 0)
         rn_buffer_add(out, array->data, rn_array_bytes(array));
     return true;
+}
+
+void rn_npy_write_text(const char *text, size_t size, RnBuffer *out) {
+    uint32_t *codes = rn_alloc(size + 1, sizeof *codes);
+    size_t count = 0;
+    for (size_t at = 0; at < size; count++) {
+        const uint8_t lead = (uint8_t)text[at];
+        const size_t width = lead < 0x80 ? 1 : rn_utf8_character_size(text + at, size - at);
+        codes[count] = width == 0 ? 0xdc00U + lead : width == 1 ? lead : lead & 0x7fU >> width;
+        for (size_t i = 1; i < width; i++)
+            codes[count] = codes[count] << 6 | ((uint8_t)text[at + i] & 0x3fU);
+        at += RN_MAX(width, 1);
+    }
+    count = RN_MAX(count, 1); /* NULs at the end are padding */
+    char descr[32];
+    snprintf(descr, sizeof descr, "<U%zu", count);
+    write_header(descr, NULL, 0, out);
+    rn_buffer_add(out, codes, count * sizeof *codes);
+    free(codes);
 }
