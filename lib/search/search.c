@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "search/labels.h"
 #include "search/lm/arpa.h"
 #include "search/methods/methods.h"
@@ -12,7 +13,7 @@ enum {
     FEWEST_CANDIDATES = 16,
     MOST_CANDIDATES = 1024,
     LENGTH_ALLOWANCE = 16,
-    LENGTH_WITHOUT_INPUT = 256,
+    LENGTH_WITHOUT_FRAMES = 256,
     HYPOTHESES_IN_A_BATCH = 512,
 };
 
@@ -211,9 +212,8 @@ int64_t rn_search_length_limit(const RnSearch *search, int32_t sequence) {
     if (search->options.max_length > 0)
         return search->options.max_length;
     const int64_t frames = rn_stepper_frames(search->stepper, sequence);
-    if (frames == 0 && search->head.kind == RN_HEAD_DECODER && search->method->yields == RN_YIELDS_SAMPLES)
-        return LENGTH_WITHOUT_INPUT;
-    return LENGTH_ALLOWANCE + (int64_t)(search->options.max_length_ratio * (double)frames);
+    return frames == 0 ? LENGTH_WITHOUT_FRAMES
+                       : LENGTH_ALLOWANCE + (int64_t)(search->options.max_length_ratio * (double)frames);
 }
 
 /* Two more than the labels, since the blank, begin and end labels may be among the likeliest classes. */
@@ -227,9 +227,23 @@ void rn_search_set_result(RnSearch *search, size_t sequence, RnHypothesis hypoth
         (RnResult){.hypotheses = rn_arena_copy(&search->arena, &hypothesis, sizeof hypothesis), .count = 1};
 }
 
+/* Tells once if a limit that nobody asked for has cut a result short. */
+static void note_length_limit(RnSearch *search, size_t sequence) {
+    const int64_t length = search->results[sequence].hypotheses->length;
+    if (search->has_noted_limit || !search->stepper || search->options.max_length > 0 ||
+        length < rn_search_length_limit(search, (int32_t)sequence))
+        return;
+    search->has_noted_limit = true;
+    rn_log(RN_LOG_WARNING,
+           "sequence \"%s\", and perhaps later ones, reached the limit of %" PRId64 " labels; see max_length",
+           search->records[sequence].tag, length);
+}
+
 void rn_search_take_beam_results(RnSearch *search) {
-    for (size_t i = 0; i < search->count; i++)
+    for (size_t i = 0; i < search->count; i++) {
         search->results[i] = rn_beam_result(&search->beam, i, &search->arena);
+        note_length_limit(search, i);
+    }
 }
 
 /* Makes each record's own labels its one hypothesis. */

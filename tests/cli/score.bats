@@ -64,6 +64,7 @@ write_translations() {
     fails_with 'hyp:3' 'second hypothesis' '"a"' -- rn-score ref hyp
     fails_with 'no references' -- rn-score /dev/null hyp
     fails_with absent.txt -- rn-score ref absent.txt
+    fails_with 'third column' -- rn-score <(printf 'a\tone\tann\n') <(echo a one)
     run -2 rn-score - -
 }
 

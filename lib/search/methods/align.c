@@ -35,10 +35,10 @@ static void find_best_paths(const Chain *chain, const float *scores, int64_t fra
         for (int64_t state = chain->states - 1; state >= 0; state--) {
             double score = best[state] + head->loop_score;
             uint8_t move = 0;
-            for (uint8_t step = 1; step <= RN_MIN(state, can_skip_to(chain, state) ? 2 : 1); step++) {
+            for (int64_t step = 1; step <= RN_MIN(state, can_skip_to(chain, state) ? 2 : 1); step++) {
                 if (best[state - step] + head->forward_score > score) {
                     score = best[state - step] + head->forward_score;
-                    move = step;
+                    move = (uint8_t)step;
                 }
             }
             best[state] = score + scores[frame * head->classes + class_at(chain, state)];

@@ -17,6 +17,7 @@ struct RnSearch {
     RnStepper *stepper; /* if the head runs stepwise */
     RnScorer frame_scorer, label_scorer;
     RnBeam beam;
+    bool has_noted_limit;
 
     /* The batch, whose pass has begun. */
     RnRecord *records;

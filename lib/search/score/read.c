@@ -132,6 +132,9 @@ static bool read_tagged_line(RnTranscripts *into, char *line, int number, RnErro
     const bool is_header = into->first.count == 0 && strcasecmp(line, "id") == 0 && strcasecmp(text, "text") == 0;
     if (is_header || take_rank(&text) > 1)
         return true;
+    const char *tab = strchr(text, '\t');
+    if (tab && tab[strspn(tab, " \t")])
+        return rn_fail(err, "found a third column, expected a tag and a text, or a table with a header");
     RnBuffer tag = {0}, plain = {0};
     rn_text_unescape(&tag, line, strlen(line));
     rn_text_unescape(&plain, text, strlen(text));
