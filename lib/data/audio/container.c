@@ -1,5 +1,7 @@
 #include "data/audio/container.h"
 
+#include "data/audio/vorbis.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -126,24 +128,53 @@ static bool check_nist(const Check *check) {
                         frame_size);
 }
 
-/* A whole Ogg stream ends with a page that is marked as the last. */
+enum { OGG_FLAGS = 5, OGG_POSITION = 6, OGG_SERIAL = 14, OGG_HEADER_SIZE = 27, OGG_ROOM = (1 << 16) + 1024 };
+enum { OGG_LAST_PAGE = 4 }; /* a flag */
+
+/* The size of the intact page that the bytes start with, or 0. */
+static size_t ogg_page_size(uint8_t *bytes, size_t size) {
+    if (size < OGG_HEADER_SIZE || memcmp(bytes, "OggS", 5) != 0)
+        return 0;
+    const size_t header_size = OGG_HEADER_SIZE + (size_t)bytes[OGG_HEADER_SIZE - 1];
+    size_t end = header_size;
+    for (size_t i = OGG_HEADER_SIZE; i < RN_MIN(header_size, size); i++)
+        end += bytes[i];
+    return end <= size && rn_ogg_checksum_fits(bytes, header_size, end - header_size) ? end : 0;
+}
+
+/* Up to the first page that ends in audio. */
+static bool check_ogg_head(const Check *check, uint8_t *room) {
+    for (uint64_t offset = 0; offset < check->file->size;) {
+        const size_t there = (size_t)RN_MIN(check->file->size - offset, OGG_ROOM);
+        if (!peek(check, offset, there, room))
+            return false;
+        const size_t size = ogg_page_size(room, there);
+        if (size == 0)
+            return rn_fail(check->err, "damaged or cut short: the Ogg page at byte %" PRIu64 " is not intact", offset);
+        if ((int64_t)number_at(room + OGG_POSITION, 8, false) > 0 || room[OGG_FLAGS] & OGG_LAST_PAGE)
+            break;
+        offset += size;
+    }
+    return true;
+}
+
+/* libsndfile skips a damaged page and takes the length from the outermost good ones, so only a loss between those shows
+ * in the number of samples. It also stops after the first of several streams. */
 static bool check_ogg(const Check *check) {
-    enum { PAGE_HEADER_SIZE = 27, LAST_PAGE = 4, TAIL_SIZE = (1 << 16) + 1024 };
-    uint8_t tail[TAIL_SIZE];
+    uint8_t tail[OGG_ROOM];
     const size_t size = (size_t)RN_MIN(check->file->size, sizeof tail);
-    if (!peek(check, check->file->size - size, size, tail))
+    if (!check_ogg_head(check, tail) || !peek(check, check->file->size - size, size, tail))
         return false;
-    for (ptrdiff_t at = (ptrdiff_t)size - PAGE_HEADER_SIZE; at >= 0; at--) {
-        if (tail[at] != 'O' || memcmp(tail + at, "OggS", 5) != 0)
+    for (size_t at = size; at-- > 0;) {
+        if (tail[at] != 'O' || ogg_page_size(tail + at, size - at) == 0)
             continue;
-        const size_t table = (size_t)at + PAGE_HEADER_SIZE, segments = tail[table - 1];
-        size_t end = table + segments;
-        for (size_t i = 0; i < segments && table + i < size; i++)
-            end += tail[table + i];
-        if (end <= size && tail[at + 5] & LAST_PAGE)
+        if (memcmp(tail + at + OGG_SERIAL, check->head + OGG_SERIAL, 4) != 0)
+            return rn_fail(check->err, "it holds several Ogg streams, expected one");
+        if (tail[at + OGG_FLAGS] & OGG_LAST_PAGE)
             return true;
     }
-    return rn_fail(check->err, "cut short: its %" PRIu64 " bytes lack the Ogg stream's last page", check->file->size);
+    return rn_fail(check->err, "damaged or cut short: its %" PRIu64 " bytes lack the Ogg stream's last page",
+                   check->file->size);
 }
 
 /* An encoder that can go back writes the stream's length into the first frame, behind "Xing" or "Info". */

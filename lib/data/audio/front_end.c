@@ -274,51 +274,18 @@ static bool convert(const RnFrontEnd *self, Work *work, RnPerturbation change, R
            rn_change_tempo(&work->array, change.tempo, work->rate, &work->arena, err);
 }
 
-/* Pre-emphasis and volume. */
-RN_FOR_EACH_ISA static void shape_signal(const RnFrontEnd *self, const RnArray *samples, double volume, double *out) {
-    const int64_t count = rn_array_count(samples), channels = samples->shape[1];
-    const float *in = samples->data;
-    const double emphasis = self->preemphasis;
-    for (int64_t i = 0; i < RN_MIN(count, channels); i++)
-        out[i] = in[i];
-#pragma omp simd
-    for (int64_t i = channels; i < count; i++)
-        out[i] = in[i] - emphasis * in[i - channels];
-    int64_t peak_bits = 0; /* magnitudes order as their bits do, and that maximum vectorises */
-#pragma omp simd reduction(max : peak_bits)
-    for (int64_t i = 0; i < count; i++) {
-        int64_t bits;
-        memcpy(&bits, &out[i], sizeof bits);
-        peak_bits = RN_MAX(peak_bits, bits & INT64_MAX);
-    }
-    double peak;
-    memcpy(&peak, &peak_bits, sizeof peak);
-    const double gain = self->peak_normalization && peak > 0 ? volume / peak : volume;
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++)
-        out[i] *= gain;
-}
-
-/* The result is in doubles: rounding it would drown the quietest bands of a spectrum. */
-static bool condition(const RnFrontEnd *self, Work *work, double volume, RnError *err) {
-    const RnArray samples = work->array;
-    work->array.dtype = RN_F64;
-    if (!rn_array_alloc(&work->array, &work->arena, err))
-        return false;
-    shape_signal(self, &samples, volume, work->array.data);
-    return true;
-}
-
-static bool make_features(RnFrontEnd *self, Work *work, RnError *err) {
+static bool make_features(RnFrontEnd *self, Work *work, double volume, RnError *err) {
     RnArray *array = &work->array;
+    RnSignal signal = {array->data, rn_array_count(array), array->shape[1], self->preemphasis, volume};
+    if (self->peak_normalization)
+        rn_signal_normalise_peak(&signal);
     if (gives_samples(self)) {
         if (self->num_channels)
             array->shape[array->ndim++] = 1;
-        if (!rn_array_cast(array, RN_F32, &work->arena, err))
-            return false;
+        rn_signal_apply(&signal);
     } else {
         const RnSpectral *spectral = spectral_for(self, work->rate, err);
-        if (!spectral || !rn_spectral_compute(spectral, array->data, (size_t)array->shape[0], &work->arena, array, err))
+        if (!spectral || !rn_spectral_compute(spectral, &signal, &work->arena, array, err))
             return false;
     }
     if (!rn_frames_add_deltas(array, self->delta_orders, &work->arena, err))
@@ -352,8 +319,8 @@ bool rn_front_end_load(RnFrontEnd *front_end, const RnSoundFile *file, RnExcerpt
               check_samples(front_end, &work.array, err);
     if (ok)
         give_notices(front_end, &work, name);
-    ok = ok && convert(front_end, &work, change, err) && condition(front_end, &work, change.volume, err) &&
-         make_features(front_end, &work, err) && add_to_record(front_end, &work, record, err);
+    ok = ok && convert(front_end, &work, change, err) && make_features(front_end, &work, change.volume, err) &&
+         add_to_record(front_end, &work, record, err);
     rn_arena_free(&work.arena);
     return ok;
 }

@@ -97,12 +97,13 @@ bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err) {
     return true;
 }
 
-/* Reads up to `limit` frames. Memory is taken as they come, so a header that lies costs nothing. */
+/* Reads up to `limit` frames. More than the file could hold take memory only as they come: headers can lie. */
 static bool read_frames(Sound *sound, int64_t limit, RnArena *arena, RnArray *samples) {
-    enum { FIRST_SAMPLES = 1 << 22 };
+    enum { FIRST_SAMPLES = 1 << 22, MOST_FRAMES_A_BYTE = 64 };
     const int64_t channels = sound->info.channels, most = RN_MAX_SAMPLES / channels;
     *samples = (RnArray){.dtype = RN_F32, .ndim = 2, .shape = {0, channels}};
-    for (int64_t room = FIRST_SAMPLES / channels;; room *= 4) {
+    const bool plausible = (uint64_t)limit / MOST_FRAMES_A_BYTE <= sound->file->size / (uint64_t)channels;
+    for (int64_t room = plausible ? limit : FIRST_SAMPLES / channels;; room *= 4) {
         RnArray larger = *samples;
         const int64_t done = samples->shape[0];
         larger.shape[0] = RN_MIN(RN_MIN(room, limit), most);

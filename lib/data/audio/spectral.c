@@ -102,24 +102,12 @@ const RnSpectral *rn_spectral_new(const RnSpectralOptions *options, int64_t rate
 
 /* Up to RN_FFT_FRAMES frames on their way through the transform. */
 typedef struct {
-    const double *samples; /* of all RN_FFT_FRAMES frames */
+    double *samples; /* of all RN_FFT_FRAMES frames */
     size_t count;
     RnFftColumn *columns;
     float *bands;  /* [count, bands] */
     float *levels; /* [count]: root mean squares */
 } Batch;
-
-/* Samples [first, first + count) of a signal that is zero outside its length. `spare` is used if they reach there. */
-static const double *stretch_of(const double *signal, ptrdiff_t length, ptrdiff_t first, ptrdiff_t count,
-                                double *spare) {
-    if (first >= 0 && first + count <= length)
-        return signal + first;
-    const ptrdiff_t begin = RN_MAX(first, 0), end = RN_MIN(first + count, length);
-    memset(spare, 0, (size_t)count * sizeof *spare);
-    if (begin < end)
-        memcpy(spare + (begin - first), signal + begin, (size_t)(end - begin) * sizeof *spare);
-    return spare;
-}
 
 RN_FOR_EACH_ISA static void cut_frames(const RnSpectral *spectral, const Batch *batch) {
     const size_t size = spectral->fft_size, step = spectral->step;
@@ -259,20 +247,21 @@ static void compress(const RnSpectralOptions *options, float *bands, size_t coun
     }
 }
 
-bool rn_spectral_compute(const RnSpectral *spectral, const double *signal, size_t length, RnArena *arena,
-                         RnArray *features, RnError *err) {
-    const size_t margin = spectral->options.center ? spectral->fft_size / 2 : 0, padded = length + 2 * margin;
+bool rn_spectral_compute(const RnSpectral *spectral, const RnSignal *signal, RnArena *arena, RnArray *features,
+                         RnError *err) {
+    const size_t margin = spectral->options.center ? spectral->fft_size / 2 : 0,
+                 padded = (size_t)signal->count + 2 * margin;
     const size_t frames = padded < spectral->fft_size ? 0 : 1 + (padded - spectral->fft_size) / spectral->step;
     RnArray bands = {.dtype = RN_F32, .ndim = 2, .shape = {(int64_t)frames, (int64_t)spectral->bands}};
     const size_t span = (RN_FFT_FRAMES - 1) * spectral->step + spectral->fft_size;
-    double *spare = rn_arena_try_alloc(arena, span, sizeof *spare, err);
-    Batch batch = {.columns = rn_fft_columns(spectral->fft, arena, err)};
+    Batch batch = {.samples = rn_arena_try_alloc(arena, span, sizeof(double), err),
+                   .columns = rn_fft_columns(spectral->fft, arena, err)};
     float *levels = rn_arena_try_alloc(arena, frames + 1, sizeof *levels, err);
-    if (!spare || !batch.columns || !levels || !rn_array_alloc(&bands, arena, err))
+    if (!batch.samples || !batch.columns || !levels || !rn_array_alloc(&bands, arena, err))
         return false;
     for (size_t frame = 0; frame < frames; frame += RN_FFT_FRAMES) {
         const ptrdiff_t first = (ptrdiff_t)(frame * spectral->step) - (ptrdiff_t)margin;
-        batch.samples = stretch_of(signal, (ptrdiff_t)length, first, (ptrdiff_t)span, spare);
+        rn_signal_stretch(signal, first, (ptrdiff_t)span, batch.samples);
         batch.count = RN_MIN(RN_FFT_FRAMES, frames - frame);
         batch.bands = (float *)bands.data + frame * spectral->bands;
         batch.levels = levels + frame;

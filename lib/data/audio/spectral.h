@@ -1,6 +1,7 @@
 /* Features of short-time spectra, with the numbers that RETURNN gets from librosa. */
 #pragma once
 
+#include "data/audio/signal.h"
 #include "tensor/array.h"
 
 typedef enum {
@@ -25,6 +26,6 @@ typedef struct RnSpectral RnSpectral;
 /* The tables for one sampling rate, in the arena. */
 RN_MUST_USE const RnSpectral *rn_spectral_new(const RnSpectralOptions *options, int64_t rate, RnArena *arena,
                                               RnError *err);
-/* features becomes float32 [frames, num_feature_filters], in the arena. Thread-safe. */
-RN_MUST_USE bool rn_spectral_compute(const RnSpectral *spectral, const double *signal, size_t length, RnArena *arena,
+/* The signal has one channel. features becomes float32 [frames, num_feature_filters], in the arena. Thread-safe. */
+RN_MUST_USE bool rn_spectral_compute(const RnSpectral *spectral, const RnSignal *signal, RnArena *arena,
                                      RnArray *features, RnError *err);

@@ -158,7 +158,20 @@ bool rn_vorbis_decode(RnSpan file, RnArena *arena, RnArray *samples, int64_t *ra
     ogg_stream_clear(&stream);
     return ok;
 }
+
+bool rn_ogg_checksum_fits(uint8_t *page, size_t header_size, size_t body_size) {
+    enum { CHECKSUM_OFFSET = 22 };
+    uint8_t stated[4];
+    memcpy(stated, page + CHECKSUM_OFFSET, sizeof stated);
+    ogg_page_checksum_set(&(ogg_page){page, (long)header_size, page + header_size, (long)body_size});
+    return memcmp(stated, page + CHECKSUM_OFFSET, sizeof stated) == 0;
+}
 #else
+bool rn_ogg_checksum_fits(uint8_t *page, size_t header_size, size_t body_size) {
+    (void)page, (void)header_size, (void)body_size;
+    return true;
+}
+
 bool rn_vorbis_decode(RnSpan file, RnArena *arena, RnArray *samples, int64_t *rate) {
     (void)file, (void)arena, (void)samples, (void)rate;
     return false;

@@ -7,3 +7,5 @@
 
 /* Like rn_sound_decode for a whole file, but false for anything other than one flawless Vorbis stream. */
 bool rn_vorbis_decode(RnSpan file, RnArena *arena, RnArray *samples, int64_t *rate);
+/* Overwrites the page's checksum with the right one. Always true in a build without libogg. */
+bool rn_ogg_checksum_fits(uint8_t *page, size_t header_size, size_t body_size);

@@ -49,11 +49,12 @@ static bool walk(struct archive *reader, RnArchiveVisitor *visit, void *context,
             return fail(reader, err);
         const bool is_whole = archive_entry_sparse_count(entry) == 0;
         const bool lies_open = is_tar(reader) && archive_filter_code(reader, 0) == ARCHIVE_FILTER_NONE && is_whole;
-        const RnArchiveMember member = {.path = plain_name(archive_entry_pathname(entry), archive_entry_pathname_utf8(entry)),
-                                        .same_as = plain_name(archive_entry_hardlink(entry), archive_entry_hardlink_utf8(entry)),
-                                        .size = (uint64_t)archive_entry_size(entry),
-                                        .offset = lies_open ? archive_filter_bytes(reader, 0) : -1,
-                                        .reader = reader};
+        const RnArchiveMember member = {
+            .path = plain_name(archive_entry_pathname(entry), archive_entry_pathname_utf8(entry)),
+            .same_as = plain_name(archive_entry_hardlink(entry), archive_entry_hardlink_utf8(entry)),
+            .size = (uint64_t)archive_entry_size(entry),
+            .offset = lies_open ? archive_filter_bytes(reader, 0) : -1,
+            .reader = reader};
         end = archive_filter_bytes(reader, 0) + (is_whole ? archive_entry_size(entry) : 0);
         if (!member.path)
             return rn_fail(err, "a member's name cannot be read");

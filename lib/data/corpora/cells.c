@@ -50,9 +50,11 @@ static bool has_two_whole_rows(const RnDialect *dialect, RnSpan text) {
     return rows == 2;
 }
 
-/* Most TSV is never quoted, so a quotation that opens in one transcript and closes in a later one is just text. */
+/* Most TSV is never quoted, so a quotation that opens in one transcript and closes in a later one is just text.
+ * Doubled quotes inside show that the writer does quote. */
 static bool quotes_are_text(const RnDialect *dialect, RnSpan row, RnSpan inside) {
-    const bool may_be_unquoted = dialect->delimiter != ',' && dialect->delimiter != ';';
+    const bool may_be_unquoted =
+        dialect->delimiter != ',' && dialect->delimiter != ';' && !memchr(inside.text, '"', inside.size);
     if (memchr(inside.text, dialect->newline, inside.size))
         return dialect->columns == 0 || (may_be_unquoted && has_two_whole_rows(dialect, row));
     if (may_be_unquoted && memchr(inside.text, dialect->delimiter, inside.size))

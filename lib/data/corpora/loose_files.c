@@ -40,7 +40,8 @@ static bool add_list(RnLooseFiles *files, const char *path, RnTextFile *file, Rn
         const char *dash = memchr(id.text, '-', id.size);
         const RnSpan speaker = {id.text, dash ? (size_t)(dash - id.text) : 0};
         int64_t earlier;
-        if (!rn_rows_add_keyed(&files->transcripts, (RnSpan[]){rn_span(key), line, speaker, rn_span(path)}, TRANSCRIPT_FIELDS, &earlier, err) ||
+        if (!rn_rows_add_keyed(&files->transcripts, (RnSpan[]){rn_span(key), line, speaker, rn_span(path)},
+                               TRANSCRIPT_FIELDS, &earlier, err) ||
             (earlier >= 0 && !rn_fail(err, "duplicate tag \"%.*s\"", RN_SPAN_BRIEF(id))))
             return rn_text_file_wrap(file, err);
     }
@@ -55,7 +56,8 @@ bool rn_loose_add_transcript(RnLooseFiles *files, const char *path, RnTextFile *
     RnSpan fields[TRANSCRIPT_FIELDS] = {{path, strlen(path) - strlen(suffix)}, file->rest};
     if (strcmp(suffix, ".json") == 0) {
         RnError not_a_transcript;
-        const char *text = rn_value_get_string(rn_json_parse(&files->arena, file->rest.text, file->rest.size, NULL, &not_a_transcript), "text");
+        const char *text = rn_value_get_string(
+            rn_json_parse(&files->arena, file->rest.text, file->rest.size, NULL, &not_a_transcript), "text");
         if (!text)
             return true;
         fields[TRANSCRIPT_TEXT] = rn_span(text);
@@ -81,7 +83,8 @@ bool rn_loose_find_audio(RnLooseFiles *files, const char *path, bool by_stem, Rn
     int64_t row;
     utterance->audio = (RnSpan){0};
     if (!rn_rows_find(&files->audio, rn_span(path), &row, err) ||
-        (row < 0 && by_stem && !files->stems_repeat && !rn_rows_find(&files->stems, rn_path_stem(rn_span(path)), &row, err)))
+        (row < 0 && by_stem && !files->stems_repeat &&
+         !rn_rows_find(&files->stems, rn_path_stem(rn_span(path)), &row, err)))
         return false;
     return row < 0 || get_audio(files, row, utterance, err);
 }
@@ -95,8 +98,10 @@ static RnSpan without_extension(RnSpan path) {
 static bool get_utterance(RnLooseFiles *files, int64_t row, RnUtterance *utterance, int64_t *transcript, RnError *err) {
     RnSpan fields[TRANSCRIPT_FIELDS] = {{0}};
     *utterance = (RnUtterance){0};
-    if (!get_audio(files, row, utterance, err) || !rn_rows_find(&files->transcripts, without_extension(utterance->audio), transcript, err) ||
-        (*transcript >= 0 && !rn_rows_get(&files->transcripts, *transcript, fields, TRANSCRIPT_FIELDS, &files->arena, err)))
+    if (!get_audio(files, row, utterance, err) ||
+        !rn_rows_find(&files->transcripts, without_extension(utterance->audio), transcript, err) ||
+        (*transcript >= 0 &&
+         !rn_rows_get(&files->transcripts, *transcript, fields, TRANSCRIPT_FIELDS, &files->arena, err)))
         return false;
     utterance->text = fields[TRANSCRIPT_TEXT];
     utterance->speaker = fields[TRANSCRIPT_SPEAKER];
@@ -122,7 +127,8 @@ static bool check_unused(RnLooseFiles *files, int64_t transcript, RnError *err) 
     rn_arena_reset(&files->arena);
     return rn_rows_get(&files->transcripts, transcript, fields, TRANSCRIPT_FIELDS, &files->arena, err) &&
            (fields[TRANSCRIPT_LIST].size == 0 ||
-            rn_fail(err, "%s: the audio file of \"%s\" is missing", fields[TRANSCRIPT_LIST].text, rn_path_name(fields[TRANSCRIPT_KEY].text)));
+            rn_fail(err, "%s: the audio file of \"%s\" is missing", fields[TRANSCRIPT_LIST].text,
+                    rn_path_name(fields[TRANSCRIPT_KEY].text)));
 }
 
 static bool add_utterance(RnLooseFiles *files, int64_t row, RnCorpus *corpus, size_t root_size, RnError *err) {

@@ -23,7 +23,10 @@ RN_MUST_USE bool rn_loose_add_audio(RnLooseFiles *files, const char *path, RnUtt
 RN_MUST_USE bool rn_loose_add_transcript(RnLooseFiles *files, const char *path, RnTextFile *file, RnError *err);
 /* Sets the utterance's audio and where it lies. With `by_stem`, a file of that name in any folder will do if it is the
  * only one. utterance->audio.text is NULL if there is none. */
-RN_MUST_USE bool rn_loose_find_audio(RnLooseFiles *files, const char *path, bool by_stem, RnUtterance *utterance, RnError *err);
-/* Adds each audio file. Tags are the files' stems or, if those repeat, their paths after the first `root_size` bytes. */
-RN_MUST_USE bool rn_loose_fill(RnLooseFiles *files, RnCorpus *corpus, size_t root_size, const RnDatasetSetup *setup, RnError *err);
+RN_MUST_USE bool rn_loose_find_audio(RnLooseFiles *files, const char *path, bool by_stem, RnUtterance *utterance,
+                                     RnError *err);
+/* Adds each audio file. Tags are the files' stems or, if those repeat, their paths after the first `root_size` bytes.
+ */
+RN_MUST_USE bool rn_loose_fill(RnLooseFiles *files, RnCorpus *corpus, size_t root_size, const RnDatasetSetup *setup,
+                               RnError *err);
 void rn_loose_free(RnLooseFiles *files);

@@ -20,9 +20,11 @@ static const RnOptionSpec options[] = {
     RN_OPT_STRING(NumpyDump, prefix, .required = true, .help = "the files are PREFIX<n>.data and PREFIX<n>.targets"),
     RN_OPT_STRING(NumpyDump, postfix, .fallback = "'.txt.gz'", .help = "with this behind"),
     RN_OPT_INT(NumpyDump, start_seq, .fallback = "0", RN_RANGE(0, 1e15), .help = "the first number"),
-    RN_OPT_INT(NumpyDump, end_seq, RN_RANGE(1, 1e15), .help = "the number after the last; by default that of the last file"),
+    RN_OPT_INT(NumpyDump, end_seq, RN_RANGE(1, 1e15),
+               .help = "the number after the last; by default that of the last file"),
     RN_OPT_INT(NumpyDump, num_inputs, .required = true, RN_RANGE(1, 1e9), .help = "features in a frame"),
-    RN_OPT_VALUE(NumpyDump, num_outputs, .required = true, .help = "the number of classes, or {\"classes\": (number, 1)}"),
+    RN_OPT_VALUE(NumpyDump, num_outputs, .required = true,
+                 .help = "the number of classes, or {\"classes\": (number, 1)}"),
     {0},
 };
 
@@ -36,28 +38,41 @@ static bool find_end(NumpyDump *self, RnError *err) {
     int64_t number = self->start_seq;
     for (; !missing && (self->end_seq == 0 || number < self->end_seq); number += !missing) {
         rn_arena_reset(&arena);
-        const char *data = file_name(self, number, "data", &arena), *targets = file_name(self, number, "targets", &arena);
+        const char *data = file_name(self, number, "data", &arena),
+                   *targets = file_name(self, number, "targets", &arena);
         missing = !rn_file_exists(data) ? data : !rn_file_exists(targets) ? targets : NULL;
     }
-    const bool ok = !missing || (self->end_seq == 0 && number > self->start_seq + 1) || rn_fail(err, "%s: No such file", missing);
+    const bool ok =
+        !missing || (self->end_seq == 0 && number > self->start_seq) || rn_fail(err, "%s: No such file", missing);
     rn_arena_free(&arena);
-    if (ok && missing) {
+    if (ok && missing && number == self->start_seq + 1) {
+        self->end_seq = number; /* RETURNN would be left with none */
+    } else if (ok && missing) {
         self->end_seq = number - 1;
-        rn_log(RN_LOG_WARNING, "%s: as in RETURNN, the last sequence is left out; end_seq = %" PRId64 " takes it in", self->prefix, number);
+        rn_log(RN_LOG_WARNING, "%s: as in RETURNN, the last sequence is left out; end_seq = %" PRId64 " takes it in",
+               self->prefix, number);
     }
     return ok && (self->end_seq > self->start_seq || rn_fail(err, "end_seq is not after start_seq"));
 }
 
 static bool open_dump(void *state, const RnDatasetSetup *setup, RnError *err) {
     NumpyDump *self = state;
-    const RnValue *classes = rn_value_is(self->num_outputs, RN_VALUE_DICT) ? rn_value_get(self->num_outputs, "classes") : self->num_outputs;
+    const RnValue *classes =
+        rn_value_is(self->num_outputs, RN_VALUE_DICT) ? rn_value_get(self->num_outputs, "classes") : self->num_outputs;
     if (rn_value_is(classes, RN_VALUE_LIST) && classes->count > 0)
         classes = classes->items[0];
     if (!rn_value_is(classes, RN_VALUE_INT) || classes->integer < 1)
-        return rn_fail_at(err, self->num_outputs, "num_outputs is %s, expected the number of classes", rn_value_brief(self->num_outputs).text);
+        return rn_fail_at(err, self->num_outputs, "num_outputs is %s, expected the number of classes",
+                          rn_value_brief(self->num_outputs).text);
     self->dataset = setup->dataset;
-    rn_schema_set(setup->schema, &(RnKey){.name = "data", .dtype = RN_F32, .ndim = 2, .shape = {RN_DYNAMIC, self->num_inputs}});
-    rn_schema_set(setup->schema, &(RnKey){.name = "classes", .dtype = RN_I32, .ndim = 1, .shape = {RN_DYNAMIC}, .sparse = true, .classes = classes->integer});
+    rn_schema_set(setup->schema,
+                  &(RnKey){.name = "data", .dtype = RN_F32, .ndim = 2, .shape = {RN_DYNAMIC, self->num_inputs}});
+    rn_schema_set(setup->schema, &(RnKey){.name = "classes",
+                                          .dtype = RN_I32,
+                                          .ndim = 1,
+                                          .shape = {RN_DYNAMIC},
+                                          .sparse = true,
+                                          .classes = classes->integer});
     return find_end(self, err);
 }
 

@@ -28,13 +28,17 @@ typedef struct {
 } OggZip;
 
 static const RnOptionSpec options[] = {
-    RN_OPT_STRINGS(OggZip, path, .required = true, .help = "zip files; a NAME.txt.gz among them replaces the index in NAME.zip"),
+    RN_OPT_STRINGS(OggZip, path, .required = true,
+                   .help = "zip files; a NAME.txt.gz among them replaces the index in NAME.zip"),
     RN_OPT_GROUP(OggZip, corpus, rn_corpus_options),
-    RN_OPT_STRINGS(OggZip, content_name, .help = "the name of the index and the folder in each zip; by default the zip's"),
+    RN_OPT_STRINGS(OggZip, content_name,
+                   .help = "the name of the index and the folder in each zip; by default the zip's"),
     RN_OPT_BOOL(OggZip, resolve_symlink_for_name, .fallback = "False", .help = "take that name from a link's target"),
-    RN_OPT_BOOL(OggZip, zip_audio_files_have_name_as_prefix, .fallback = "True", .help = "the audio files are in that folder"),
+    RN_OPT_BOOL(OggZip, zip_audio_files_have_name_as_prefix, .fallback = "True",
+                .help = "the audio files are in that folder"),
     RN_OPT_STRING(OggZip, segment_file, .help = "keep only the tags that this file lists"),
-    RN_OPT_FLOAT(OggZip, fixed_random_subset, RN_RANGE(0, 1e15), .help = "keep this many sequences, or below 1 this share"),
+    RN_OPT_FLOAT(OggZip, fixed_random_subset, RN_RANGE(0, 1e15),
+                 .help = "keep this many sequences, or below 1 this share"),
     RN_OPT_INT(OggZip, fixed_random_subset_seed, .fallback = "42", RN_RANGE(0, UINT32_MAX), .help = "chooses them"),
     {0},
 };
@@ -59,7 +63,8 @@ static bool find_index(Archive *archive, bool may_search, RnArena *arena, int64_
     *member = rn_zip_find(archive->zip, rn_arena_format(arena, "%s.txt", archive->name));
     IndexSearch search = {.arena = arena};
     if (*member >= 0 || !may_search || !rn_zip_walk(archive->zip, note_index, &search, err) || search.count != 1)
-        return *member >= 0 || rn_fail(err, "%s: it has no member \"%s.txt\" that lists the sequences", archive->path, archive->name);
+        return *member >= 0 ||
+               rn_fail(err, "%s: it has no member \"%s.txt\" that lists the sequences", archive->path, archive->name);
     archive->name = search.name;
     return find_index(archive, false, arena, member, err);
 }
@@ -76,7 +81,8 @@ static bool open_index(OggZip *self, Archive *archive, const RnDatasetSetup *set
         return false;
     file->store = rn_store_new();
     return rn_zip_stream(archive->zip, member, rn_store_append, file->store, err) &&
-           rn_text_file_open_store(file, file->store, rn_arena_format(arena, "%s:%s.txt", archive->path, archive->name), err);
+           rn_text_file_open_store(file, file->store, rn_arena_format(arena, "%s:%s.txt", archive->path, archive->name),
+                                   err);
 }
 
 typedef struct {
@@ -94,12 +100,16 @@ static bool add_entry(const Indexing *indexing, const RnValue *entry, RnError *e
     const double longest = 1e12;
     OggZip *self = indexing->self;
     const RnValue *duration = rn_value_get(entry, "duration");
-    RnUtterance utterance = {.tag = string_in(entry, "seq_name"), .text = string_in(entry, "text"), .audio = string_in(entry, "file"),
+    RnUtterance utterance = {.tag = string_in(entry, "seq_name"),
+                             .text = string_in(entry, "text"),
+                             .audio = string_in(entry, "file"),
                              .place.archive = indexing->archive};
     if (!utterance.tag.text)
         utterance.tag = utterance.audio;
-    if (!utterance.tag.text || !utterance.text.text || !rn_value_is_number(duration) || !(fabs(rn_value_number(duration)) < longest))
-        return rn_fail(err, "found %s, expected a dict with text, duration, and file or seq_name", rn_value_brief(entry).text);
+    if (!utterance.tag.text || !utterance.text.text || !rn_value_is_number(duration) ||
+        !(fabs(rn_value_number(duration)) < longest))
+        return rn_fail(err, "found %s, expected a dict with text, duration, and file or seq_name",
+                       rn_value_brief(entry).text);
     utterance.place.duration = rn_value_number(duration);
     self->corpus.has.audio |= utterance.audio.text != NULL;
     int64_t listed = 0;
@@ -108,7 +118,8 @@ static bool add_entry(const Indexing *indexing, const RnValue *entry, RnError *e
     return listed < 0 || rn_corpus_add(&self->corpus, &utterance, err);
 }
 
-static bool visit_entry(void *context, const RnValue *key, const RnValue *entry, size_t begin, size_t end, RnError *err) {
+static bool visit_entry(void *context, const RnValue *key, const RnValue *entry, size_t begin, size_t end,
+                        RnError *err) {
     (void)key, (void)begin, (void)end;
     const Indexing *indexing = context;
     return add_entry(indexing, entry, err) || rn_wrap_at(err, entry) || rn_dataset_tolerate(indexing->setup, err);
@@ -143,7 +154,8 @@ static bool read_archives(OggZip *self, const RnDatasetSetup *setup, RnError *er
     if (self->content_name.count > 1 && self->content_name.count != self->path.count)
         return rn_fail(err, "content_name has %zu names for %zu paths", self->content_name.count, self->path.count);
     if (self->path.count == 1 && rn_is_folder(self->path.items[0])) {
-        RN_PUSH(&self->archives, (Archive){.path = rn_path_folder(setup->arena, self->path.items[0]), .name = rn_path_name(self->path.items[0])});
+        RN_PUSH(&self->archives, (Archive){.path = rn_path_folder(setup->arena, self->path.items[0]),
+                                           .name = rn_path_name(self->path.items[0])});
         return read_archive(self, 0, true, setup, err);
     }
     for (size_t i = 0; i < self->path.count; i++) {
@@ -151,7 +163,8 @@ static bool read_archives(OggZip *self, const RnDatasetSetup *setup, RnError *er
         RN_PUSH(rn_has_suffix(archive.path, ".txt.gz") ? &self->separate_indexes : &self->archives, archive);
     }
     for (size_t i = 0; i < self->archives.count; i++)
-        if (!read_archive(self, i, false, setup, err) && (self->archives.count == 1 || !rn_dataset_tolerate(setup, err)))
+        if (!read_archive(self, i, false, setup, err) &&
+            (self->archives.count == 1 || !rn_dataset_tolerate(setup, err)))
             return false;
     return self->archives.count > 0 || rn_fail(err, "path names no zip file");
 }
@@ -162,7 +175,8 @@ static bool read_segments(OggZip *self, RnError *err) {
     int64_t earlier;
     for (RnSpan tag; ok && rn_text_file_line(&file, &tag);)
         ok = rn_rows_add_keyed(&self->segments, &tag, 1, &earlier, err) &&
-             (rn_span_trim(tag).size == tag.size || rn_rows_add_keyed(&self->segments, (RnSpan[]){rn_span_trim(tag)}, 1, &earlier, err));
+             (rn_span_trim(tag).size == tag.size ||
+              rn_rows_add_keyed(&self->segments, (RnSpan[]){rn_span_trim(tag)}, 1, &earlier, err));
     rn_text_file_close(&file);
     return ok;
 }
@@ -174,7 +188,8 @@ static bool draw_subset(OggZip *self, RnError *err) {
         return true;
     self->count = RN_MIN(all, (int64_t)(wanted < 1 ? (double)all * wanted : wanted));
     if (self->count == 0 || (wanted > 1 && wanted != floor(wanted)))
-        return rn_fail(err, "fixed_random_subset is %g, expected a whole number or a share that leaves a sequence", wanted);
+        return rn_fail(err, "fixed_random_subset is %g, expected a whole number or a share that leaves a sequence",
+                       wanted);
     RnNumpyRandom random;
     rn_numpy_random_seed(&random, (uint32_t)self->fixed_random_subset_seed);
     self->subset = rn_alloc((size_t)all, sizeof *self->subset);
@@ -182,15 +197,19 @@ static bool draw_subset(OggZip *self, RnError *err) {
     return true;
 }
 
-static bool open_audio(const RnCorpus *corpus, const RnUtterance *utterance, RnArena *arena, RnOpenAudio *audio, RnError *err) {
+static bool open_audio(const RnCorpus *corpus, const RnUtterance *utterance, RnArena *arena, RnOpenAudio *audio,
+                       RnError *err) {
     const OggZip *self = (const OggZip *)corpus;
     const Archive *archive = &self->archives.items[utterance->place.archive];
-    const char *name = self->zip_audio_files_have_name_as_prefix ? rn_arena_format(arena, "%s/%s", archive->name, utterance->audio.text) : utterance->audio.text;
+    const char *name = self->zip_audio_files_have_name_as_prefix
+                           ? rn_arena_format(arena, "%s/%s", archive->name, utterance->audio.text)
+                           : utterance->audio.text;
     audio->name = rn_arena_format(arena, archive->zip ? "%s: member \"%s\"" : "%s/%s", archive->path, name);
     const int64_t member = archive->zip ? rn_zip_find(archive->zip, name) : 0;
     if (member < 0)
         return rn_fail(err, "%s is missing", audio->name);
-    if (!(archive->zip ? rn_zip_read(archive->zip, member, &audio->owned_bytes, err) : rn_file_read(audio->name, &audio->owned_bytes, err)))
+    if (!(archive->zip ? rn_zip_read(archive->zip, member, &audio->owned_bytes, err)
+                       : rn_file_read(audio->name, &audio->owned_bytes, err)))
         return false;
     audio->file = (RnSoundFile){.memory = audio->owned_bytes.data, .size = audio->owned_bytes.size};
     return true;
@@ -207,7 +226,12 @@ static bool open_oggzip(void *state, const RnDatasetSetup *setup, RnError *err) 
         return rn_fail(err, "%s: it lists none of the tags in %s", self->segment_file, self->path.items[0]);
     if (!rn_corpus_finish(&self->corpus, setup, self->path.items[0], err))
         return false;
-    rn_schema_set(setup->schema, &(RnKey){.name = "orth", .dtype = RN_I32, .ndim = 1, .shape = {RN_DYNAMIC}, .sparse = true, .classes = UINT8_MAX + 1});
+    rn_schema_set(setup->schema, &(RnKey){.name = "orth",
+                                          .dtype = RN_I32,
+                                          .ndim = 1,
+                                          .shape = {RN_DYNAMIC},
+                                          .sparse = true,
+                                          .classes = UINT8_MAX + 1});
     return draw_subset(self, err);
 }
 

@@ -26,13 +26,15 @@ typedef struct {
 } Sprint;
 
 static const RnOptionSpec options[] = {
-    RN_OPT_VALUE(Sprint, data, .required = true,
-                 .help = "for each key, \"data\" among them, a dict with filename (a cache or a .bundle), data_type (\"feat\" or "
-                         "\"align\") and allophone_labeling (allophone_file, and state_tying_file or phoneme_file)"),
+    RN_OPT_VALUE(
+        Sprint, data, .required = true,
+        .help =
+            "for each key, \"data\" among them, a dict with filename (a cache or a .bundle), data_type (\"feat\" or "
+            "\"align\") and allophone_labeling (allophone_file, and state_tying_file or phoneme_file)"),
     {0},
 };
 
-static const RnOptionSpec source_options[] = {
+const RnOptionSpec rn_sprint_source_options[] = {
     RN_OPT_STRING(Source, filename, .required = true, .help = "a cache, or a .bundle that lists caches"),
     RN_OPT_CHOICE(Source, data_type, RN_CHOICES("feat", "align"), .help = "what it holds"),
     RN_OPT_VALUE(Source, allophone_labeling, .help = "how an alignment becomes labels"),
@@ -78,7 +80,8 @@ static bool find_dim(Source *source, RnError *err) {
         int64_t shape[2] = {0};
         const char *path;
         rn_buffer_clear(&name);
-        ok = rn_sprint_name(&source->archive, (int64_t)i, &name, err) && rn_sprint_read(&source->archive, name.data, &arena, &bytes, &path, err) &&
+        ok = rn_sprint_name(&source->archive, (int64_t)i, &name, err) &&
+             rn_sprint_read(&source->archive, name.data, &arena, &bytes, &path, err) &&
              (read_feature_shape(&bytes, shape, err) || rn_wrap(err, "%s: \"%s\"", path, name.data));
         source->dim = shape[0] > 0 ? shape[1] : 0;
     }
@@ -89,10 +92,14 @@ static bool find_dim(Source *source, RnError *err) {
 
 static bool open_source(Source *source, const RnValue *spec, const RnDatasetSetup *setup, RnError *err) {
     source->data_type = BY_KEY;
-    if (!rn_options_parse(setup->arena, source_options, spec, source, err) || !rn_sprint_open(&source->archive, source->filename, setup, err))
+    if (!rn_options_parse(setup->arena, rn_sprint_source_options, spec, source, err) ||
+        !rn_sprint_open(&source->archive, source->filename, setup, err))
         return false;
     if (source->data_type == BY_KEY)
-        source->data_type = strcmp(source->key, "classes") == 0 || (source->allophone_labeling && strcmp(source->key, "data") != 0) ? ALIGNMENT : FEATURES;
+        source->data_type =
+            strcmp(source->key, "classes") == 0 || (source->allophone_labeling && strcmp(source->key, "data") != 0)
+                ? ALIGNMENT
+                : FEATURES;
     RnKey key = {.name = source->key, .dtype = RN_F32, .ndim = 2, .shape = {RN_DYNAMIC}};
     if (source->data_type == FEATURES) {
         if (!find_dim(source, err))
@@ -103,7 +110,12 @@ static bool open_source(Source *source, const RnValue *spec, const RnDatasetSetu
             return rn_fail_at(err, spec, "the alignment \"%s\" needs allophone_labeling", source->key);
         if (!rn_allophones_open(&source->allophones, source->allophone_labeling, setup->arena, err))
             return false;
-        key = (RnKey){.name = source->key, .dtype = RN_I32, .ndim = 1, .shape = {RN_DYNAMIC}, .sparse = true, .classes = source->allophones.classes};
+        key = (RnKey){.name = source->key,
+                      .dtype = RN_I32,
+                      .ndim = 1,
+                      .shape = {RN_DYNAMIC},
+                      .sparse = true,
+                      .classes = source->allophones.classes};
     }
     rn_schema_set(setup->schema, &key);
     return true;
@@ -112,11 +124,13 @@ static bool open_source(Source *source, const RnValue *spec, const RnDatasetSetu
 static bool open_sprint(void *state, const RnDatasetSetup *setup, RnError *err) {
     Sprint *self = state;
     if (!rn_value_get(self->data, "data"))
-        return rn_fail_at(err, self->data, "data is %s, expected {\"data\": {\"filename\": ...}}", rn_value_brief(self->data).text);
+        return rn_fail_at(err, self->data, "data is %s, expected {\"data\": {\"filename\": ...}}",
+                          rn_value_brief(self->data).text);
     self->sources = rn_arena_alloc(setup->arena, self->data->count, sizeof *self->sources);
     for (size_t i = 0; i < self->data->count; i++) {
         if (!rn_value_is(self->data->keys[i], RN_VALUE_STRING))
-            return rn_fail_at(err, self->data, "data has the key %s, expected a name", rn_value_brief(self->data->keys[i]).text);
+            return rn_fail_at(err, self->data, "data has the key %s, expected a name",
+                              rn_value_brief(self->data->keys[i]).text);
         Source *source = &self->sources[self->count++];
         source->key = self->data->keys[i]->string;
         if (strcmp(source->key, "data") == 0)
@@ -147,7 +161,8 @@ static bool tag(const void *self, int64_t index, RnBuffer *out, RnError *err) {
 
 static bool sort_length(const void *self, int64_t index, int64_t *length, RnError *err) {
     RnBuffer name = {0};
-    const bool ok = tag(self, index, &name, err) && rn_sprint_size(&((const Sprint *)self)->main->archive, name.data, length, err);
+    const bool ok =
+        tag(self, index, &name, err) && rn_sprint_size(&((const Sprint *)self)->main->archive, name.data, length, err);
     rn_buffer_free(&name);
     return ok;
 }
@@ -178,7 +193,8 @@ static bool load(const void *state, int64_t epoch, int64_t index, RnRecord *reco
 }
 
 static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head, size_t head_size) {
-    if (!head || !(rn_span_starts((RnSpan){(const char *)head, head_size}, RN_SPRINT_MAGIC) || rn_has_suffix(path, ".bundle")))
+    if (!head ||
+        !(rn_span_starts((RnSpan){(const char *)head, head_size}, RN_SPRINT_MAGIC) || rn_has_suffix(path, ".bundle")))
         return NULL;
     RnValue *source = rn_value_dict(arena), *data = rn_value_dict(arena), *spec = rn_value_dict(arena);
     rn_value_set(arena, source, "filename", rn_value_string(arena, path));

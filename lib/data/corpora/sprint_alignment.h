@@ -1,4 +1,5 @@
-/* RASR's alignments: an allophone state for each frame, which a state tying or a list of phonemes turns into a label. */
+/* RASR's alignments: an allophone state for each frame, which a state tying or a list of phonemes turns into a label.
+ */
 #pragma once
 
 #include "data/corpora/sprint_archive.h"
@@ -10,7 +11,8 @@ typedef struct {
     int32_t *labels; /* [allophones, states]; -1 where there is none */
 } RnAllophones;
 
-extern const RnOptionSpec rn_allophone_options[];
+extern const RnOptionSpec rn_allophone_options[], rn_sprint_source_options[];
 
 RN_MUST_USE bool rn_allophones_open(RnAllophones *allophones, const RnValue *options, RnArena *arena, RnError *err);
-RN_MUST_USE bool rn_alignment_read(const RnAllophones *allophones, RnSprintCursor *bytes, RnLabels *labels, RnError *err);
+RN_MUST_USE bool rn_alignment_read(const RnAllophones *allophones, RnSprintCursor *bytes, RnLabels *labels,
+                                   RnError *err);

@@ -33,7 +33,8 @@ static bool add_entry(RnSprintArchive *archive, RnSpan name, uint64_t offset, ui
         return true;
     const Place place = {archive->files.count - 1, offset, size};
     int64_t earlier;
-    if (!rn_utf8_check(name, err) || !rn_rows_add_keyed(&archive->entries, (RnSpan[]){name, RN_FIELD(place)}, 2, &earlier, err))
+    if (!rn_utf8_check(name, err) ||
+        !rn_rows_add_keyed(&archive->entries, (RnSpan[]){name, RN_FIELD(place)}, 2, &earlier, err))
         return false;
     if (earlier < 0)
         RN_PUSH(&archive->firsts, (int32_t)(rn_rows_count(&archive->entries) - 1));
@@ -54,7 +55,8 @@ static bool read_table(RnSprintArchive *archive, RnStore *store, RnSpan all, RnE
             return false;
         rn_store_done_with(store, cursor.rest.text);
     }
-    return (!cursor.overrun && offset > sizeof RN_SPRINT_MAGIC) || rn_fail(err, "damaged or cut short: its table of contents is not whole");
+    return (!cursor.overrun && offset > sizeof RN_SPRINT_MAGIC) ||
+           rn_fail(err, "damaged or cut short: its table of contents is not whole");
 }
 
 /* A cache that was never closed has no table, but its entries follow each other between marks. */
@@ -88,7 +90,7 @@ static bool add_file(RnSprintArchive *archive, const char *path, const RnDataset
     const bool has_table = rn_sprint_number(&cursor, 1) != 0;
     const bool ok = cursor.overrun || !rn_span_starts(magic, RN_SPRINT_MAGIC) ? rn_fail(err, "not a Sprint cache")
                     : has_table                                               ? read_table(archive, store, all, err)
-                                                                              : scan_entries(archive, store, all, cursor, err);
+                                : scan_entries(archive, store, all, cursor, err);
     rn_store_unmap(store);
     return ok || rn_wrap(err, "%s", path);
 }
@@ -100,7 +102,8 @@ bool rn_sprint_open(RnSprintArchive *archive, const char *path, const RnDatasetS
     RnTextFile bundle;
     bool ok = rn_text_file_open(&bundle, path, err);
     for (RnSpan line; ok && rn_text_file_filled_line(&bundle, &line);)
-        ok = add_file(archive, rn_path_join(setup->arena, folder, rn_arena_strndup(setup->arena, line.text, line.size)), setup, err) ||
+        ok = add_file(archive, rn_path_join(setup->arena, folder, rn_arena_strndup(setup->arena, line.text, line.size)),
+                      setup, err) ||
              rn_text_file_wrap(&bundle, err) || rn_dataset_tolerate(setup, err);
     rn_text_file_close(&bundle);
     return ok;
@@ -115,7 +118,8 @@ static bool find_place(const RnSprintArchive *archive, const char *name, RnArena
     if (!rn_rows_look_up(&archive->entries, rn_span(name), fields, RN_COUNT(fields), arena, err))
         return false;
     if (!fields[0].text)
-        return rn_fail(err, "%s has no entry \"%s\"", archive->files.count == 1 ? archive->files.items[0].path : "the bundle", name);
+        return rn_fail(err, "%s has no entry \"%s\"",
+                       archive->files.count == 1 ? archive->files.items[0].path : "the bundle", name);
     memcpy(place, fields[1].text, sizeof *place);
     return true;
 }
@@ -145,7 +149,8 @@ static bool read_entry(const RnStore *store, uint64_t offset, RnArena *arena, Rn
            (!packed_size || rn_inflate((RnSpan){stored, packed_size}, plain, size, err));
 }
 
-bool rn_sprint_read(const RnSprintArchive *archive, const char *name, RnArena *arena, RnSprintCursor *bytes, const char **path, RnError *err) {
+bool rn_sprint_read(const RnSprintArchive *archive, const char *name, RnArena *arena, RnSprintCursor *bytes,
+                    const char **path, RnError *err) {
     Place place = {0};
     *bytes = (RnSprintCursor){0};
     if (!find_place(archive, name, arena, &place, err))

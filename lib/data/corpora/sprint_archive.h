@@ -29,5 +29,6 @@ RN_MUST_USE bool rn_sprint_open(RnSprintArchive *archive, const char *path, cons
 RN_MUST_USE bool rn_sprint_name(const RnSprintArchive *archive, int64_t index, RnBuffer *name, RnError *err);
 RN_MUST_USE bool rn_sprint_size(const RnSprintArchive *archive, const char *name, int64_t *size, RnError *err);
 /* The entry's bytes, unpacked, in the arena. *path is the file that holds them. */
-RN_MUST_USE bool rn_sprint_read(const RnSprintArchive *archive, const char *name, RnArena *arena, RnSprintCursor *bytes, const char **path, RnError *err);
+RN_MUST_USE bool rn_sprint_read(const RnSprintArchive *archive, const char *name, RnArena *arena, RnSprintCursor *bytes,
+                                const char **path, RnError *err);
 void rn_sprint_close(RnSprintArchive *archive);

@@ -10,8 +10,8 @@ enum { MAX_TITLE_LINES = 20 };
 
 typedef struct {
     RnTextFile *file;
-const RnDatasetSetup *setup;
-RnCorpusKeys *has;
+    const RnDatasetSetup *setup;
+    RnCorpusKeys *has;
     RnTableVisitor *visit;
     void *context;
     int64_t rows;
@@ -78,7 +78,8 @@ static bool take_object(Reader *reader, const RnValue *object, RnError *err) {
     for (int role = 0; role < RN_COLUMN_ROLES; role++) {
         const RnColumn *column = &columns.roles[role];
         cells[role] = rn_span("");
-        if (column->name && !json_cell(object->items[column->index], role, column->name, &reader->arena, &cells[role], err))
+        if (column->name &&
+            !json_cell(object->items[column->index], role, column->name, &reader->arena, &cells[role], err))
             return false;
     }
     return take_row(reader, &columns, cells, err);
@@ -92,7 +93,7 @@ static bool read_json_lines(Reader *reader, RnError *err) {
         }
         const RnValue *object = rn_json_parse(&reader->arena, line.text, line.size, NULL, err);
         if ((!object || !take_object(reader, object, err)) && !tolerate(reader, err))
- return false;
+            return false;
     }
     return true;
 }
@@ -232,7 +233,8 @@ static bool read_delimited(Reader *reader, RnError *err) {
     return ok;
 }
 
-bool rn_table_read(RnTextFile *file, const RnDatasetSetup *setup, RnCorpusKeys *has, RnTableVisitor *visit, void *context, RnError *err) {
+bool rn_table_read(RnTextFile *file, const RnDatasetSetup *setup, RnCorpusKeys *has, RnTableVisitor *visit,
+                   void *context, RnError *err) {
     Reader reader = {.file = file, .setup = setup, .has = has, .visit = visit, .context = context};
     const bool ok = is_json_list(file->rest) ? rn_text_file_walk(file, visit_list_item, &reader, err)
                     : rn_span_starts(rn_span_trim(file->rest), "{") ? read_json_lines(&reader, err)

@@ -11,4 +11,5 @@ typedef bool RnTableVisitor(void *context, const RnColumns *columns, RnUtterance
 bool rn_table_has_header(const char *path);
 bool rn_table_text_has_header(const RnTextFile *file);
 /* With a setup (it may be NULL) that lists faults, bad rows are passed over. */
-RN_MUST_USE bool rn_table_read(RnTextFile *file, const RnDatasetSetup *setup, RnCorpusKeys *has, RnTableVisitor *visit, void *context, RnError *err);
+RN_MUST_USE bool rn_table_read(RnTextFile *file, const RnDatasetSetup *setup, RnCorpusKeys *has, RnTableVisitor *visit,
+                               void *context, RnError *err);

@@ -3,8 +3,6 @@
 #include "base/file.h"
 #include "data/text/recognise.h"
 
-
-
 typedef struct {
     RnCorpus corpus;
     const char *path, *audio_dir;

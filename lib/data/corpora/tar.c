@@ -25,7 +25,9 @@ typedef struct {
 
 static const RnOptionSpec options[] = {
     RN_OPT_STRINGS(Tar, path, .required = true, .help = "tar archives, perhaps compressed, or zips"),
-    RN_OPT_STRING(Tar, table, .help = "a member or a file that lists the audio to read; by default the one table among the members"),
+    RN_OPT_STRING(Tar, table,
+                  .help =
+                      "a member or a file that lists the audio to read; by default the one table among the members"),
     RN_OPT_GROUP(Tar, corpus, rn_corpus_options),
     {0},
 };
@@ -65,7 +67,8 @@ static bool consider_table(Scan *scan, RnTextFile *file, RnError *err) {
     if (!scan->self->table && !rn_table_text_has_header(file))
         return true;
     if (scan->table.store)
-        return rn_fail(err, "this and %s are both tables; choose one with the option \"table\" of TarDataset", scan->table.name);
+        return rn_fail(err, "this and %s are both tables; choose one with the option \"table\" of TarDataset",
+                       scan->table.name);
     scan->table = *file;
     scan->table.name = rn_arena_strdup(scan->arena, file->name);
     file->store = NULL;
@@ -83,8 +86,9 @@ static bool visit_member(void *context, const RnArchiveMember *member, RnError *
     if (member->same_as)
         return rn_fail(err, "it is a hard link; make the archive with tar --hard-dereference");
     RnTextFile file = {.store = rn_store_new()};
-    const bool ok = rn_archive_copy(member, file.store, err) && rn_text_file_open_store(&file, file.store, member->path, err) &&
-                    (is_table ? consider_table(scan, &file, err) : rn_loose_add_transcript(&scan->files, member->path, &file, err));
+    const bool ok =
+        rn_archive_copy(member, file.store, err) && rn_text_file_open_store(&file, file.store, member->path, err) &&
+        (is_table ? consider_table(scan, &file, err) : rn_loose_add_transcript(&scan->files, member->path, &file, err));
     rn_text_file_close(&file);
     return ok;
 }
@@ -105,10 +109,12 @@ static bool add_row(void *context, const RnColumns *columns, RnUtterance *uttera
     (void)columns;
     Scan *scan = context;
     const RnSpan wanted = utterance->audio;
-    const int folder_size = scan->table.name == scan->self->table ? 0 : (int)(rn_path_name(scan->table.name) - scan->table.name);
+    const int folder_size =
+        scan->table.name == scan->self->table ? 0 : (int)(rn_path_name(scan->table.name) - scan->table.name);
     char *path = rn_format("%.*s%.*s", folder_size, scan->table.name, (int)wanted.size, wanted.text);
-    const bool ok = rn_loose_find_audio(&scan->files, path, true, utterance, err) &&
-                    (utterance->audio.text || rn_fail(err, "%s has no audio file \"%s\"", scan->self->path.items[0], path));
+    const bool ok =
+        rn_loose_find_audio(&scan->files, path, true, utterance, err) &&
+        (utterance->audio.text || rn_fail(err, "%s has no audio file \"%s\"", scan->self->path.items[0], path));
     free(path);
     return ok && rn_corpus_add(&scan->self->corpus, utterance, err);
 }
@@ -126,7 +132,8 @@ static bool fill(Scan *scan, const RnDatasetSetup *setup, RnError *err) {
     return rn_table_read(&scan->table, setup, &self->corpus.has, add_row, scan, err);
 }
 
-static bool open_audio(const RnCorpus *corpus, const RnUtterance *utterance, RnArena *arena, RnOpenAudio *audio, RnError *err) {
+static bool open_audio(const RnCorpus *corpus, const RnUtterance *utterance, RnArena *arena, RnOpenAudio *audio,
+                       RnError *err) {
     (void)err;
     const Part *part = &((const Tar *)corpus)->parts.items[utterance->place.archive];
     audio->name = rn_arena_format(arena, "%s: member \"%s\"", part->path, utterance->audio.text);

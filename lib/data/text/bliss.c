@@ -24,7 +24,8 @@ static void start_element(void *context, const char *name, const char **attribut
     (void)attributes;
     Reader *reader = context;
     reader->depth++;
-    reader->in_orth = reader->segment_depth && reader->depth == reader->segment_depth + 1 && !reader->had_orth && strcmp(name, "orth") == 0;
+    reader->in_orth = reader->segment_depth && reader->depth == reader->segment_depth + 1 && !reader->had_orth &&
+                      strcmp(name, "orth") == 0;
     reader->had_orth |= reader->in_orth;
     if (strcmp(name, "segment") == 0) {
         reader->segment_depth = reader->depth;
@@ -49,8 +50,9 @@ static void end_element(void *context, const char *name) {
     rn_buffer_clear(&reader->line);
     rn_text_collapse_spaces(rn_span_of(&reader->orth), &reader->line);
     rn_buffer_add_char(&reader->line, '\n');
-    reader->failed = !(reader->had_orth ? rn_store_append(reader->lines, reader->line.data, reader->line.size, reader->err)
-                                        : rn_fail(reader->err, "the segment has no <orth>"));
+    reader->failed =
+        !(reader->had_orth ? rn_store_append(reader->lines, reader->line.data, reader->line.size, reader->err)
+                           : rn_fail(reader->err, "the segment has no <orth>"));
     if (reader->failed)
         XML_StopParser(reader->parser, XML_FALSE);
 }

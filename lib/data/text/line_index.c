@@ -7,9 +7,11 @@ bool rn_line_index_add(RnLineIndex *index, RnTextFile *file, const char *name, R
     bool ok = true;
     for (RnSpan line; ok && rn_text_file_line(file, &line);) {
         if (line.size > RN_MAX_LINE_SIZE)
-            ok = rn_fail(err, "%s:%" PRId64 ": the line has %zu bytes, expected at most %d", name, file->line, line.size, RN_MAX_LINE_SIZE);
+            ok = rn_fail(err, "%s:%" PRId64 ": the line has %zu bytes, expected at most %d", name, file->line,
+                         line.size, RN_MAX_LINE_SIZE);
         else if (!keep || keep(&line))
-            RN_PUSH(&index->lines, (RnLinePlace){(uint64_t)(line.text - file->base), (uint32_t)line.size, (uint32_t)index->files.count});
+            RN_PUSH(&index->lines, (RnLinePlace){(uint64_t)(line.text - file->base), (uint32_t)line.size,
+                                                 (uint32_t)index->files.count});
     }
     rn_store_unmap(file->store);
     RN_PUSH(&index->files, (RnLineFile){name, file->store});
@@ -48,8 +50,8 @@ bool rn_line_index_get(const RnLineIndex *index, int64_t number, RnArena *arena,
 
 bool rn_line_index_check_parallel(const RnLineIndex *a, const RnLineIndex *b, RnError *err) {
     return a->lines.count == b->lines.count ||
-           rn_fail(err, "%s ends after %zu lines, but %s after %zu", a->files.items[a->files.count - 1].name, a->lines.count,
-                   b->files.items[b->files.count - 1].name, b->lines.count);
+           rn_fail(err, "%s ends after %zu lines, but %s after %zu", a->files.items[a->files.count - 1].name,
+                   a->lines.count, b->files.items[b->files.count - 1].name, b->lines.count);
 }
 
 void rn_line_tag(RnBuffer *tag, const char *prefix, int64_t number) {

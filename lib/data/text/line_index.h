@@ -26,9 +26,11 @@ typedef struct {
 typedef bool RnLineFilter(RnSpan *line);
 
 /* Takes the file, and closes it. keep may be NULL. `name` must outlive the index. */
-RN_MUST_USE bool rn_line_index_add(RnLineIndex *index, RnTextFile *file, const char *name, RnLineFilter *keep, RnError *err);
+RN_MUST_USE bool rn_line_index_add(RnLineIndex *index, RnTextFile *file, const char *name, RnLineFilter *keep,
+                                   RnError *err);
 /* The line lies in the arena. It is UTF-8, or the error gives its file and number. Thread-safe. */
-RN_MUST_USE bool rn_line_index_get(const RnLineIndex *index, int64_t number, RnArena *arena, RnSpan *line, RnError *err);
+RN_MUST_USE bool rn_line_index_get(const RnLineIndex *index, int64_t number, RnArena *arena, RnSpan *line,
+                                   RnError *err);
 /* rn_wrap with the line's file and its place there. */
 bool rn_line_index_wrap(const RnLineIndex *index, int64_t number, RnError *err);
 /* After a file was added to each: they must have as many lines. */

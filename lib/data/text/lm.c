@@ -31,14 +31,16 @@ typedef struct {
 #define NO_PHONES "phone sequences are not supported; convert the text with a filter"
 
 static const RnOptionSpec options[] = {
-    RN_OPT_STRINGS(Lm, corpus_file, .required = true, .help = "text with a sequence a line, or Bliss XML; may be gzipped"),
+    RN_OPT_STRINGS(Lm, corpus_file, .required = true,
+                   .help = "text with a sequence a line, or Bliss XML; may be gzipped"),
     RN_OPT_BOOL(Lm, skip_empty_lines, .fallback = "True", .help = "in a gzipped file, also those of only spaces"),
     RN_OPT_STRINGS(Lm, seq_list_file, .help = "the tags: one a line, or a list as Python or a pickle"),
     RN_OPT_STRING(Lm, tag_prefix, .help = "without that, tags are this (\"line-\") and a number"),
     RN_OPT_VALUE(Lm, orth_vocab, .help = "the vocabulary; by default the model's"),
     RN_OPT_VALUE(Lm, orth_post_process, .help = RN_CLEANERS_HELP),
     RN_OPT_GROUP(Lm, symbols, rn_orthography_options),
-    RN_OPT_BOOL(Lm, error_on_invalid_seq, .fallback = "True", .help = "if False, skip and count lines with unknown symbols"),
+    RN_OPT_BOOL(Lm, error_on_invalid_seq, .fallback = "True",
+                .help = "if False, skip and count lines with unknown symbols"),
     RN_OPT_BOOL(Lm, add_delayed_seq_data, .fallback = "False", .help = "add the key delayed: data, one label later"),
     RN_OPT_STRING(Lm, delayed_seq_data_start_symbol, .fallback = "'[START]'", .help = "its first label"),
     RN_OPT_UNSUPPORTED("phone_info", .help = NO_PHONES),
@@ -83,11 +85,13 @@ static bool add_file(Lm *self, const char *path, const RnDatasetSetup *setup, Rn
 
 static bool add_listed_tags(Lm *self, const char *path, RnError *err) {
     RnArena arena = {0};
-    const RnValue *list = strstr(rn_path_name(path), ".pkl") ? rn_pickle_load(&arena, path, err) : rn_literal_load(&arena, path, err);
+    const RnValue *list =
+        strstr(rn_path_name(path), ".pkl") ? rn_pickle_load(&arena, path, err) : rn_literal_load(&arena, path, err);
     bool ok = list && (rn_value_is(list, RN_VALUE_LIST) || rn_fail(err, "%s: expected a list of tags", path));
     for (size_t i = 0; ok && i < list->count; i++)
-        ok = rn_value_is(list->items[i], RN_VALUE_STRING) ? rn_rows_add(&self->tags, (RnSpan[]){rn_span(list->items[i]->string)}, 1, err)
-                                                          : rn_fail(err, "%s: item %zu is no tag", path, i);
+        ok = rn_value_is(list->items[i], RN_VALUE_STRING)
+                 ? rn_rows_add(&self->tags, (RnSpan[]){rn_span(list->items[i]->string)}, 1, err)
+                 : rn_fail(err, "%s: item %zu is no tag", path, i);
     rn_arena_free(&arena);
     return ok;
 }
@@ -100,7 +104,8 @@ static bool add_tags(Lm *self, const char *path, RnError *err) {
     RnTextFile file;
     bool ok = rn_text_file_open(&file, path, err);
     for (RnSpan tag; ok && rn_text_file_line(&file, &tag);)
-        ok = tag.size == 0 || (rn_utf8_check(tag, err) && rn_rows_add(&self->tags, &tag, 1, err)) || rn_text_file_wrap(&file, err);
+        ok = tag.size == 0 || (rn_utf8_check(tag, err) && rn_rows_add(&self->tags, &tag, 1, err)) ||
+             rn_text_file_wrap(&file, err);
     rn_text_file_close(&file);
     return ok;
 }
@@ -112,9 +117,11 @@ static int64_t count(const void *self) {
 static bool read_files(Lm *self, const RnDatasetSetup *setup, RnError *err) {
     const RnStrings *lists = &self->seq_list_file;
     if (lists->count > 1 && lists->count != self->corpus_file.count)
-        return rn_fail(err, "seq_list_file has %zu files, but corpus_file has %zu", lists->count, self->corpus_file.count);
+        return rn_fail(err, "seq_list_file has %zu files, but corpus_file has %zu", lists->count,
+                       self->corpus_file.count);
     for (size_t i = 0; i < self->corpus_file.count; i++) {
-        if (!add_file(self, self->corpus_file.items[i], setup, err) && (lists->count > 0 || !rn_dataset_tolerate(setup, err)))
+        if (!add_file(self, self->corpus_file.items[i], setup, err) &&
+            (lists->count > 0 || !rn_dataset_tolerate(setup, err)))
             return false;
         if (lists->count == 0 || (lists->count == 1 && i + 1 < self->corpus_file.count))
             continue;
@@ -122,9 +129,11 @@ static bool read_files(Lm *self, const RnDatasetSetup *setup, RnError *err) {
         if (!add_tags(self, rn_dataset_local_path(setup, list), err))
             return false;
         if (rn_rows_count(&self->tags) != count(self))
-            return rn_fail(err, "%s: found %" PRId64 " tags for %" PRId64 " lines", list, rn_rows_count(&self->tags), count(self));
+            return rn_fail(err, "%s: found %" PRId64 " tags for %" PRId64 " lines", list, rn_rows_count(&self->tags),
+                           count(self));
     }
-    return count(self) > 0 || rn_fail(err, "%s: it holds no sequences", self->corpus_file.count ? self->corpus_file.items[0] : "corpus_file");
+    return count(self) > 0 || rn_fail(err, "%s: it holds no sequences",
+                                      self->corpus_file.count ? self->corpus_file.items[0] : "corpus_file");
 }
 
 static bool get_text(const void *self, int64_t index, RnArena *arena, RnSpan *text, RnError *err) {
@@ -148,10 +157,13 @@ static bool set_up_delayed(Lm *self, RnSchema *schema, RnError *err) {
 static bool set_up_labels(Lm *self, const RnDatasetSetup *setup, RnError *err) {
     const RnOrthographyOptions *symbols = &self->symbols;
     const bool has_symbols = symbols->orth_symbols_file || symbols->orth_symbols_map_file;
-    if ((self->orth_vocab != NULL) + (symbols->orth_symbols_file != NULL) + (symbols->orth_symbols_map_file != NULL) > 1)
+    if ((self->orth_vocab != NULL) + (symbols->orth_symbols_file != NULL) + (symbols->orth_symbols_map_file != NULL) >
+        1)
         return rn_fail(err, "orth_vocab, orth_symbols_file and orth_symbols_map_file exclude each other");
-    if (!has_symbols && (symbols->auto_replace_unknown_symbol || symbols->parse_orth_opts || symbols->orth_replace_map_file))
-        return rn_fail(err, "auto_replace_unknown_symbol, parse_orth_opts and orth_replace_map_file need a file of symbols");
+    if (!has_symbols &&
+        (symbols->auto_replace_unknown_symbol || symbols->parse_orth_opts || symbols->orth_replace_map_file))
+        return rn_fail(err,
+                       "auto_replace_unknown_symbol, parse_orth_opts and orth_replace_map_file need a file of symbols");
     RnLabelerSetup labels = {"data", self->orth_vocab, self->orth_post_process, count(self), get_text, self};
     if (has_symbols) {
         self->orthography = rn_orthography_open(symbols, setup->arena, &labels.vocab, err);
@@ -217,8 +229,10 @@ static bool load(const void *state, int64_t epoch, int64_t index, RnRecord *reco
         return false;
     rn_record_set_text(record, "raw", text.text, text.size);
     RnLabels labels = {0};
-    const bool ok = self->orthography ? encode_symbols(self, text, &record->arena, &labels, err) && rn_labeler_add_labels(self->labeler, &labels, record, err)
-                                      : rn_labeler_add(self->labeler, text, rn_sequence_chance(self->dataset, epoch, index), record, err);
+    const bool ok = self->orthography ? encode_symbols(self, text, &record->arena, &labels, err) &&
+                                            rn_labeler_add_labels(self->labeler, &labels, record, err)
+                                      : rn_labeler_add(self->labeler, text,
+                                                       rn_sequence_chance(self->dataset, epoch, index), record, err);
     free(labels.items);
     if (!ok)
         return rn_line_index_wrap(&self->index, index, err);
@@ -244,7 +258,8 @@ static bool drop_invalid(const void *state, int64_t epoch, RnSeqOrder *order, Rn
             order->items[kept++] = order->items[i];
     }
     if (ok && kept < order->count)
-        rn_log(RN_LOG_WARNING, "%s: skipping %zu of %zu lines; in the last, %s", self->corpus_file.items[0], order->count - kept, order->count, reason.message);
+        rn_log(RN_LOG_WARNING, "%s: skipping %zu of %zu lines; in the last, %s", self->corpus_file.items[0],
+               order->count - kept, order->count, reason.message);
     order->count = kept;
     free(labels.items);
     rn_arena_free(&arena);

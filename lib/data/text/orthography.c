@@ -9,12 +9,15 @@
 const RnOptionSpec rn_orthography_options[] = {
     RN_OPT_STRING(RnOrthographyOptions, orth_symbols_file, .help = "in place of orth_vocab: one symbol a line"),
     RN_OPT_STRING(RnOrthographyOptions, orth_symbols_map_file, .help = "or lines of \"SYMBOL NUMBER\", or such a dict"),
-    RN_OPT_STRING(RnOrthographyOptions, orth_replace_map_file, .help = "a JSON dict from symbols to the text that replaces them"),
+    RN_OPT_STRING(RnOrthographyOptions, orth_replace_map_file,
+                  .help = "a JSON dict from symbols to the text that replaces them"),
     RN_OPT_BOOL(RnOrthographyOptions, word_based, .fallback = "False", .help = "symbols are words, not characters"),
     RN_OPT_STRING(RnOrthographyOptions, word_end_symbol, .help = "stands for a space, and after the last word"),
     RN_OPT_STRING(RnOrthographyOptions, seq_end_symbol, .fallback = "'[END]'", .help = "ends every sequence"),
-    RN_OPT_STRING(RnOrthographyOptions, unknown_symbol, .fallback = "'[UNKNOWN]'", .help = "see the next option; None leaves them out"),
-    RN_OPT_BOOL(RnOrthographyOptions, auto_replace_unknown_symbol, .fallback = "False", .help = "replace unknown symbols by that one"),
+    RN_OPT_STRING(RnOrthographyOptions, unknown_symbol, .fallback = "'[UNKNOWN]'",
+                  .help = "see the next option; None leaves them out"),
+    RN_OPT_BOOL(RnOrthographyOptions, auto_replace_unknown_symbol, .fallback = "False",
+                .help = "replace unknown symbols by that one"),
     RN_OPT_VALUE(RnOrthographyOptions, parse_orth_opts,
                  .help = "a dict with prefix, postfix, remove_chars, collapse_spaces, final_strip, upper_case_special, "
                          "square_brackets_for_specials and word_based"),
@@ -27,7 +30,7 @@ typedef struct {
     bool collapse_spaces, final_strip, upper_case_special, square_brackets_for_specials, word_based;
 } Parsing;
 
-static const RnOptionSpec parsing_options[] = {
+const RnOptionSpec rn_orthography_parsing_options[] = {
     RN_OPT_STRINGS(Parsing, prefix, .help = "symbols in front"),
     RN_OPT_STRINGS(Parsing, postfix, .help = "symbols behind"),
     RN_OPT_STRING(Parsing, remove_chars, .fallback = "'(){}'", .help = "dropped first"),
@@ -54,8 +57,10 @@ static const RnValue *read_symbol_lines(RnTextFile *file, bool has_numbers, RnAr
         double number;
         if (!has_numbers) {
             rn_value_append(arena, symbols, rn_value_bytes(arena, line.text, line.size));
-        } else if (rn_span_next_word(&line, &symbol) && rn_span_to_number(rn_span_trim(line), &number) && number >= 0 && number <= INT32_MAX) {
-            rn_value_add_entry(arena, symbols, rn_value_bytes(arena, symbol.text, symbol.size), rn_value_int(arena, (int64_t)number));
+        } else if (rn_span_next_word(&line, &symbol) && rn_span_to_number(rn_span_trim(line), &number) && number >= 0 &&
+                   number <= INT32_MAX) {
+            rn_value_add_entry(arena, symbols, rn_value_bytes(arena, symbol.text, symbol.size),
+                               rn_value_int(arena, (int64_t)number));
         } else {
             rn_fail(err, "found \"%.*s\" after the symbol, expected its number", RN_SPAN_BRIEF(rn_span_trim(line)));
             rn_text_file_wrap(file, err);
@@ -90,9 +95,11 @@ static bool has_symbol(const RnValue *symbols, const char *symbol) {
 static const RnValue *describe(const RnOrthography *self, const RnValue *symbols, RnArena *arena) {
     const char *unknown = self->options->unknown_symbol;
     RnValue *vocab = rn_value_dict(arena), *postfix = rn_value_list(arena);
-    rn_value_set(arena, vocab, "class", rn_value_string(arena, self->parsing.word_based ? "Vocabulary" : "CharacterTargets"));
+    rn_value_set(arena, vocab, "class",
+                 rn_value_string(arena, self->parsing.word_based ? "Vocabulary" : "CharacterTargets"));
     rn_value_set(arena, vocab, "labels", symbols);
-    rn_value_set(arena, vocab, "unknown_label", has_symbol(symbols, unknown) ? rn_value_string(arena, unknown) : rn_value_none(arena));
+    rn_value_set(arena, vocab, "unknown_label",
+                 has_symbol(symbols, unknown) ? rn_value_string(arena, unknown) : rn_value_none(arena));
     for (size_t i = 0; i < self->parsing.postfix.count; i++)
         if (has_symbol(symbols, self->parsing.postfix.items[i]))
             rn_value_append(arena, postfix, rn_value_string(arena, self->parsing.postfix.items[i]));
@@ -113,7 +120,8 @@ static bool read_replacements(RnOrthography *self, const char *path, RnArena *ar
     return ok || rn_fail(err, "%s: expected a dict from strings to strings", path);
 }
 
-RnOrthography *rn_orthography_open(const RnOrthographyOptions *options, RnArena *arena, const RnValue **vocab, RnError *err) {
+RnOrthography *rn_orthography_open(const RnOrthographyOptions *options, RnArena *arena, const RnValue **vocab,
+                                   RnError *err) {
     RnOrthography *self = RN_ARENA_NEW(arena, RnOrthography);
     const bool marks_word_ends = options->word_end_symbol && *options->word_end_symbol && !options->word_based;
     const char **postfix = rn_arena_alloc(arena, 2, sizeof *postfix);
@@ -124,10 +132,11 @@ RnOrthography *rn_orthography_open(const RnOrthographyOptions *options, RnArena 
         postfix[self->parsing.postfix.count++] = options->word_end_symbol;
     if (options->seq_end_symbol)
         postfix[self->parsing.postfix.count++] = options->seq_end_symbol;
-    if (!rn_options_parse(arena, parsing_options, options->parse_orth_opts, &self->parsing, err))
+    if (!rn_options_parse(arena, rn_orthography_parsing_options, options->parse_orth_opts, &self->parsing, err))
         return NULL;
     const RnValue *symbols = read_symbols(options, arena, err);
-    if (!symbols || (options->orth_replace_map_file && !read_replacements(self, options->orth_replace_map_file, arena, err))) {
+    if (!symbols ||
+        (options->orth_replace_map_file && !read_replacements(self, options->orth_replace_map_file, arena, err))) {
         rn_orthography_close(self);
         return NULL;
     }
@@ -181,7 +190,8 @@ static bool add_label(Encoder *encoder, RnSpan symbol) {
     if (label < 0 && options->auto_replace_unknown_symbol)
         label = rn_vocab_unknown_label(encoder->vocab);
     if (label < 0)
-        return rn_fail(encoder->err, "\"%.*s\" at position %zu is not among the symbols", RN_SPAN_BRIEF(symbol), encoder->labels->count - encoder->first);
+        return rn_fail(encoder->err, "\"%.*s\" at position %zu is not among the symbols", RN_SPAN_BRIEF(symbol),
+                       encoder->labels->count - encoder->first);
     encoder->after_space = is_space;
     RN_PUSH(encoder->labels, label);
     return true;
@@ -194,7 +204,8 @@ static bool add_symbol(Encoder *encoder, RnSpan symbol) {
     const int64_t *place = self->replacements ? rn_map_find(&self->replacement_places, symbol.text, symbol.size) : NULL;
     if (!place)
         return add_label(encoder, symbol);
-    const Parsing usual = {.upper_case_special = true, .square_brackets_for_specials = true, .word_based = self->options->word_based};
+    const Parsing usual = {
+        .upper_case_special = true, .square_brackets_for_specials = true, .word_based = self->options->word_based};
     return split(encoder, &usual, rn_span(self->replacements->items[*place]->string), add_label);
 }
 
@@ -205,7 +216,8 @@ static bool add_symbols(Encoder *encoder, RnStrings symbols) {
     return true;
 }
 
-bool rn_orthography_encode(const RnOrthography *orthography, const RnVocab *vocab, RnSpan text, RnLabels *labels, RnError *err) {
+bool rn_orthography_encode(const RnOrthography *orthography, const RnVocab *vocab, RnSpan text, RnLabels *labels,
+                           RnError *err) {
     const Parsing *parsing = &orthography->parsing;
     const RnSpan removed = rn_span(parsing->remove_chars ? parsing->remove_chars : "");
     RnBuffer kept = {0}, collapsed = {0};
@@ -218,7 +230,8 @@ bool rn_orthography_encode(const RnOrthography *orthography, const RnVocab *voca
         text = rn_span_of(&collapsed);
     }
     Encoder encoder = {orthography, vocab, labels, labels->count, false, err};
-    const bool ok = add_symbols(&encoder, parsing->prefix) && split(&encoder, parsing, text, add_symbol) && add_symbols(&encoder, parsing->postfix);
+    const bool ok = add_symbols(&encoder, parsing->prefix) && split(&encoder, parsing, text, add_symbol) &&
+                    add_symbols(&encoder, parsing->postfix);
     rn_buffer_free(&kept);
     rn_buffer_free(&collapsed);
     return ok;

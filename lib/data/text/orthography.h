@@ -13,12 +13,14 @@ typedef struct {
     bool word_based, auto_replace_unknown_symbol;
     const RnValue *parse_orth_opts;
 } RnOrthographyOptions;
-extern const RnOptionSpec rn_orthography_options[];
+extern const RnOptionSpec rn_orthography_options[], rn_orthography_parsing_options[];
 
 typedef struct RnOrthography RnOrthography;
 
 /* Lies in the arena, and keeps the options. *vocab describes its symbols. */
-RN_MUST_USE RnOrthography *rn_orthography_open(const RnOrthographyOptions *options, RnArena *arena, const RnValue **vocab, RnError *err);
+RN_MUST_USE RnOrthography *rn_orthography_open(const RnOrthographyOptions *options, RnArena *arena,
+                                               const RnValue **vocab, RnError *err);
 /* Appends. Thread-safe. */
-RN_MUST_USE bool rn_orthography_encode(const RnOrthography *orthography, const RnVocab *vocab, RnSpan text, RnLabels *labels, RnError *err);
+RN_MUST_USE bool rn_orthography_encode(const RnOrthography *orthography, const RnVocab *vocab, RnSpan text,
+                                       RnLabels *labels, RnError *err);
 void rn_orthography_close(RnOrthography *orthography); /* accepts NULL */

@@ -16,8 +16,10 @@ typedef struct {
 } PlainText;
 
 static const RnOptionSpec options[] = {
-    RN_OPT_STRINGS(PlainText, path, .required = true, .help = "text files, perhaps gzipped; their labels are the key data"),
-    RN_OPT_STRINGS(PlainText, target_path, .help = "their translations, line by line; these labels are the key classes"),
+    RN_OPT_STRINGS(PlainText, path, .required = true,
+                   .help = "text files, perhaps gzipped; their labels are the key data"),
+    RN_OPT_STRINGS(PlainText, target_path,
+                   .help = "their translations, line by line; these labels are the key classes"),
     RN_OPT_BOOL(PlainText, parallel, .fallback = "False", .help = "the translation is on the same line, after a tab"),
     RN_OPT_VALUE(PlainText, vocab, .help = "the vocabulary of data; by default the model's"),
     RN_OPT_VALUE(PlainText, targets, .help = "the vocabulary of classes; by default the model's"),
@@ -28,9 +30,11 @@ static bool is_filled(RnSpan *line) {
     return rn_span_trim(*line).size > 0;
 }
 
-static bool add_file(RnLineIndex *index, const char *path, RnLineFilter *keep, const RnDatasetSetup *setup, RnError *err) {
+static bool add_file(RnLineIndex *index, const char *path, RnLineFilter *keep, const RnDatasetSetup *setup,
+                     RnError *err) {
     RnTextFile file;
-    return rn_text_file_open(&file, rn_dataset_local_path(setup, path), err) && rn_line_index_add(index, &file, path, keep, err);
+    return rn_text_file_open(&file, rn_dataset_local_path(setup, path), err) &&
+           rn_line_index_add(index, &file, path, keep, err);
 }
 
 static bool get_side(const PlainText *self, int64_t index, bool is_target, RnArena *arena, RnSpan *text, RnError *err) {
@@ -39,9 +43,9 @@ static bool get_side(const PlainText *self, int64_t index, bool is_target, RnAre
     if (!rn_line_index_get(lines, index, arena, &line, err))
         return false;
     if (self->parallel) {
- while (rn_span_ends(line, "\t") && rn_span_count(line, '\t') > 1)
- line.size--;
- if (rn_span_count(line, '\t') != 1) {
+        while (rn_span_ends(line, "\t") && rn_span_count(line, '\t') > 1)
+            line.size--;
+        if (rn_span_count(line, '\t') != 1) {
             rn_fail(err, "the line has %zu tabs, expected one between source and target", rn_span_count(line, '\t'));
             return rn_line_index_wrap(lines, index, err);
         }
@@ -82,7 +86,8 @@ static bool read_files(PlainText *self, const RnDatasetSetup *setup, RnError *er
                               rn_line_index_check_parallel(&self->lines, &self->target_lines, err)))
             return false;
     }
-    return count(self) > 0 || rn_fail(err, "%s: it holds no sequences", self->path.count ? self->path.items[0] : "path");
+    return count(self) > 0 ||
+           rn_fail(err, "%s: it holds no sequences", self->path.count ? self->path.items[0] : "path");
 }
 
 static bool open_text(void *state, const RnDatasetSetup *setup, RnError *err) {
@@ -91,8 +96,11 @@ static bool open_text(void *state, const RnDatasetSetup *setup, RnError *err) {
     if (self->targets && !has_target(self))
         return rn_fail(err, "targets needs target_path or parallel; the vocabulary of text alone is vocab");
     if (!read_files(self, setup, err) ||
-        !rn_labeler_open(&self->labeler, setup, &(RnLabelerSetup){"data", self->vocab, NULL, count(self), get_source, self}, err) ||
-        (has_target(self) && !rn_labeler_open(&self->target_labeler, setup, &(RnLabelerSetup){"classes", self->targets, NULL, count(self), get_target, self}, err)))
+        !rn_labeler_open(&self->labeler, setup,
+                         &(RnLabelerSetup){"data", self->vocab, NULL, count(self), get_source, self}, err) ||
+        (has_target(self) &&
+         !rn_labeler_open(&self->target_labeler, setup,
+                          &(RnLabelerSetup){"classes", self->targets, NULL, count(self), get_target, self}, err)))
         return false;
     rn_schema_set(setup->schema, &(RnKey){.name = "raw", .is_text = true});
     if (has_target(self))
@@ -120,19 +128,22 @@ static bool sort_length(const void *self, int64_t index, int64_t *length, RnErro
     return true;
 }
 
-static bool load_side(const PlainText *self, int64_t index, bool is_target, RnChance chance, RnRecord *record, RnError *err) {
+static bool load_side(const PlainText *self, int64_t index, bool is_target, RnChance chance, RnRecord *record,
+                      RnError *err) {
     RnSpan text = {0};
     if (!get_side(self, index, is_target, &record->arena, &text, err))
         return false;
     rn_record_set_text(record, is_target == has_target(self) ? "raw" : "source", text.text, text.size);
-    return rn_labeler_add(is_target ? self->target_labeler : self->labeler, text, rn_chance_branch(chance, is_target), record, err) ||
+    return rn_labeler_add(is_target ? self->target_labeler : self->labeler, text, rn_chance_branch(chance, is_target),
+                          record, err) ||
            rn_line_index_wrap(is_target && !self->parallel ? &self->target_lines : &self->lines, index, err);
 }
 
 static bool load(const void *state, int64_t epoch, int64_t index, RnRecord *record, RnError *err) {
     const PlainText *self = state;
     const RnChance chance = rn_sequence_chance(self->dataset, epoch, index);
-    return load_side(self, index, false, chance, record, err) && (!has_target(self) || load_side(self, index, true, chance, record, err));
+    return load_side(self, index, false, chance, record, err) &&
+           (!has_target(self) || load_side(self, index, true, chance, record, err));
 }
 
 /* If most lines have a tab between two texts, the others are faults, not prose. */
@@ -140,7 +151,7 @@ static bool looks_parallel(RnTextFile *file) {
     size_t lines = 0, pairs = 0;
     for (RnSpan line; rn_text_file_filled_line(file, &line); lines++)
         pairs += memchr(line.text, '\t', line.size) != NULL;
- return 2 * pairs > lines;
+    return 2 * pairs > lines;
 }
 
 static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head, size_t head_size) {
@@ -148,7 +159,8 @@ static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head,
     RnTextFile file;
     if (!head || !rn_text_file_peek(&file, path))
         return NULL;
-    const bool is_code = rn_span_starts(rn_span_trim(file.rest), "{\"") || rn_span_starts(rn_span_trim(file.rest), "{'");
+    const bool is_code =
+        rn_span_starts(rn_span_trim(file.rest), "{\"") || rn_span_starts(rn_span_trim(file.rest), "{'");
     RnValue *spec = is_code ? NULL : rn_recognised_as(arena, "TextDataset", "path", path);
     if (spec)
         rn_value_set(arena, spec, "parallel", rn_value_bool(arena, looks_parallel(&file)));

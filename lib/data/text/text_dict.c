@@ -24,7 +24,8 @@ typedef struct {
 } Summary;
 
 static const RnOptionSpec options[] = {
-    RN_OPT_STRING(TextDict, filename, .required = true, .help = "a Python dict from tags to hypotheses; may be gzipped"),
+    RN_OPT_STRING(TextDict, filename, .required = true,
+                  .help = "a Python dict from tags to hypotheses; may be gzipped"),
     RN_OPT_CHOICE(TextDict, item_format, .fallback = "'list_with_scores'", RN_CHOICES("list_with_scores", "single"),
                   .help = "a list of (score, text), or one text"),
     RN_OPT_VALUE(TextDict, vocab, .help = "the vocabulary; by default the model's"),
@@ -35,7 +36,8 @@ static bool is_scored_list(const RnValue *item) {
     bool ok = rn_value_is(item, RN_VALUE_LIST) && item->count > 0;
     for (size_t i = 0; ok && i < item->count; i++) {
         const RnValue *pair = item->items[i];
-        ok = rn_value_is(pair, RN_VALUE_LIST) && pair->count == 2 && rn_value_is_number(pair->items[0]) && rn_value_is(pair->items[1], RN_VALUE_STRING);
+        ok = rn_value_is(pair, RN_VALUE_LIST) && pair->count == 2 && rn_value_is_number(pair->items[0]) &&
+             rn_value_is(pair->items[1], RN_VALUE_STRING);
     }
     return ok;
 }
@@ -69,7 +71,8 @@ static bool visit_item(void *state, const RnValue *key, const RnValue *item, siz
     if (!rn_value_is(key, RN_VALUE_STRING))
         return rn_fail_at(err, item, "expected a dict whose keys are tags");
     if (self->item_format == SINGLE ? !rn_value_is(item, RN_VALUE_STRING) : !is_scored_list(item))
-        return rn_fail_at(err, key, "\"%s\" has %s, but item_format asks for %s", key->string, rn_value_brief(item).text,
+        return rn_fail_at(err, key, "\"%s\" has %s, but item_format asks for %s", key->string,
+                          rn_value_brief(item).text,
                           self->item_format == SINGLE ? "one text" : "a list of (score, text)");
     return add_row(self, key, item, err);
 }
@@ -109,16 +112,19 @@ static bool open_dict(void *state, const RnDatasetSetup *setup, RnError *err) {
     TextDict *self = state;
     self->dataset = setup->dataset;
     RnTextFile file;
-    const bool ok = rn_text_file_open(&file, rn_dataset_local_path(setup, self->filename), err) && rn_text_file_walk(&file, visit_item, self, err);
+    const bool ok = rn_text_file_open(&file, rn_dataset_local_path(setup, self->filename), err) &&
+                    rn_text_file_walk(&file, visit_item, self, err);
     rn_text_file_close(&file);
     rn_rows_forget_keys(&self->rows);
-    if (!ok || !rn_labeler_open(&self->labeler, setup, &(RnLabelerSetup){"data", self->vocab, NULL, count(self), get_all_text, self}, err))
+    if (!ok || !rn_labeler_open(&self->labeler, setup,
+                                &(RnLabelerSetup){"data", self->vocab, NULL, count(self), get_all_text, self}, err))
         return false;
     if (self->item_format == WITH_SCORES && self->labeler) {
         RnKey flat = *rn_schema_find(setup->schema, "data");
         flat.name = "data_flat";
         rn_schema_set(setup->schema, &flat);
-        rn_schema_set(setup->schema, &(RnKey){.name = "data_seq_lens", .dtype = RN_I32, .ndim = 1, .shape = {RN_DYNAMIC}});
+        rn_schema_set(setup->schema,
+                      &(RnKey){.name = "data_seq_lens", .dtype = RN_I32, .ndim = 1, .shape = {RN_DYNAMIC}});
     }
     if (self->item_format == WITH_SCORES)
         rn_schema_set(setup->schema, &(RnKey){.name = "scores", .dtype = RN_F32, .ndim = 1, .shape = {RN_DYNAMIC}});
@@ -145,15 +151,18 @@ static bool sort_length(const void *self, int64_t index, int64_t *length, RnErro
     return ok;
 }
 
-static bool add_all_labels(const TextDict *self, const RnSpan *texts, size_t text_count, RnChance chance, RnRecord *record, RnError *err) {
+static bool add_all_labels(const TextDict *self, const RnSpan *texts, size_t text_count, RnChance chance,
+                           RnRecord *record, RnError *err) {
     RnLabels flat = {0}, lengths = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < text_count; i++) {
         const size_t before = flat.count;
-        ok = rn_vocab_sample(rn_labeler_vocab(self->labeler), texts[i].text, texts[i].size, chance, &flat, err) || rn_wrap(err, "hypothesis %zu", i);
+        ok = rn_vocab_sample(rn_labeler_vocab(self->labeler), texts[i].text, texts[i].size, chance, &flat, err) ||
+             rn_wrap(err, "hypothesis %zu", i);
         RN_PUSH(&lengths, (int32_t)(flat.count - before));
     }
-    ok = ok && rn_record_add_labels(record, "data_flat", &flat, err) && rn_record_add_labels(record, "data_seq_lens", &lengths, err);
+    ok = ok && rn_record_add_labels(record, "data_flat", &flat, err) &&
+         rn_record_add_labels(record, "data_seq_lens", &lengths, err);
     free(flat.items);
     free(lengths.items);
     return ok;
@@ -183,7 +192,9 @@ static bool load(const void *state, int64_t epoch, int64_t index, RnRecord *reco
 static bool name_format(void *format, const RnValue *key, const RnValue *item, size_t begin, size_t end, RnError *err) {
     (void)begin, (void)end;
     if (rn_value_is(key, RN_VALUE_STRING) && strcmp(key->string, "class") != 0)
-        *(const char **)format = is_scored_list(item) ? "list_with_scores" : rn_value_is(item, RN_VALUE_STRING) ? "single" : NULL;
+        *(const char **)format = is_scored_list(item)                 ? "list_with_scores"
+                                 : rn_value_is(item, RN_VALUE_STRING) ? "single"
+                                                                      : NULL;
     return rn_fail(err, "the first item is enough");
 }
 
@@ -191,7 +202,8 @@ static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head,
     (void)head_size;
     RnTextFile file = {0};
     const char *format = NULL;
-    const bool has_items = head && rn_text_file_peek(&file, path) && !rn_text_file_walk(&file, name_format, (void *)&format, &(RnError){0});
+    const bool has_items = head && rn_text_file_peek(&file, path) &&
+                           !rn_text_file_walk(&file, name_format, (void *)&format, &(RnError){0});
     rn_text_file_close(&file);
     if (!has_items || !format)
         return NULL;
@@ -202,7 +214,8 @@ static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head,
 
 const RnDatasetType rn_dataset_text_dict = {
     .name = "TextDictDataset",
-    .help = "Hypotheses as RETURNN's search writes them. Gives the best as data and raw; lists also give data_flat, data_seq_lens and scores.",
+    .help =
+        "Hypotheses as RETURNN's search writes them. Gives the best as data and raw; lists also give data_flat, data_seq_lens and scores.",
     .size = sizeof(TextDict),
     .options = options,
     .open = open_dict,

@@ -26,7 +26,8 @@ typedef struct {
 
 static const RnOptionSpec options[] = {
     RN_OPT_STRING(Translation, path, .required = true, .help = "the folder with source.vocab.pkl and target.vocab.pkl"),
-    RN_OPT_STRING(Translation, file_postfix, .required = true, .help = "the text is in source.POSTFIX and target.POSTFIX, perhaps with .gz"),
+    RN_OPT_STRING(Translation, file_postfix, .required = true,
+                  .help = "the text is in source.POSTFIX and target.POSTFIX, perhaps with .gz"),
     RN_OPT_STRING(Translation, source_postfix, .help = "added to each source line, as in \" </s>\""),
     RN_OPT_STRING(Translation, target_postfix, .help = "added to each target line"),
     RN_OPT_BOOL(Translation, source_only, .fallback = "False", .help = "read no target"),
@@ -38,8 +39,11 @@ static const RnOptionSpec options[] = {
 
 static const RnValue *vocab_options(const Translation *self, const Side *side, const RnDatasetSetup *setup) {
     RnArena *arena = setup->arena;
-    const RnValue *unknown = rn_value_is(self->unknown_label, RN_VALUE_DICT) ? rn_value_get(self->unknown_label, side->label_key) : self->unknown_label;
-    const char *path = rn_dataset_local_path(setup, rn_arena_format(arena, "%s/%s.vocab.pkl", self->path, side->prefix));
+    const RnValue *unknown = rn_value_is(self->unknown_label, RN_VALUE_DICT)
+                                 ? rn_value_get(self->unknown_label, side->label_key)
+                                 : self->unknown_label;
+    const char *path =
+        rn_dataset_local_path(setup, rn_arena_format(arena, "%s/%s.vocab.pkl", self->path, side->prefix));
     RnValue *vocab = rn_value_dict(arena), *postfix = rn_value_list(arena);
     RnSpan rest = rn_span(side->postfix_is_words ? side->postfix : "");
     for (RnSpan word; rn_span_next_word(&rest, &word);)
@@ -58,9 +62,11 @@ static bool open_side(const Translation *self, Side *side, const RnDatasetSetup 
     side->postfix = side->postfix ? side->postfix : "";
     side->postfix_is_words = strchr(" \t", side->postfix[0]) != NULL;
     RnTextFile file;
-    if (!rn_text_file_open(&file, rn_dataset_local_path(setup, path), err) || !rn_line_index_add(&side->index, &file, path, NULL, err))
+    if (!rn_text_file_open(&file, rn_dataset_local_path(setup, path), err) ||
+        !rn_line_index_add(&side->index, &file, path, NULL, err))
         return false;
-    const RnLabelerSetup labels = {.key = side->label_key, .vocab = vocab_options(self, side, setup), .count = (int64_t)side->index.lines.count};
+    const RnLabelerSetup labels = {
+        .key = side->label_key, .vocab = vocab_options(self, side, setup), .count = (int64_t)side->index.lines.count};
     return rn_labeler_open(&side->labeler, setup, &labels, err);
 }
 
@@ -76,8 +82,10 @@ static bool read_chosen(Translation *self, RnError *err) {
 
 static bool open_translation(void *state, const RnDatasetSetup *setup, RnError *err) {
     Translation *self = state;
-    self->sides[0] = (Side){.prefix = "source", .label_key = "data", .text_key = "source", .postfix = self->source_postfix};
-    self->sides[1] = (Side){.prefix = "target", .label_key = "classes", .text_key = "raw", .postfix = self->target_postfix};
+    self->sides[0] =
+        (Side){.prefix = "source", .label_key = "data", .text_key = "source", .postfix = self->source_postfix};
+    self->sides[1] =
+        (Side){.prefix = "target", .label_key = "classes", .text_key = "raw", .postfix = self->target_postfix};
     self->side_count = self->source_only || self->search_without_reference ? 1 : 2;
     for (size_t i = 0; i < self->side_count; i++)
         if (!open_side(self, &self->sides[i], setup, err))
@@ -140,7 +148,8 @@ static bool load(const void *state, int64_t epoch, int64_t index, RnRecord *reco
             return false;
         text = rn_span_trim(text);
         rn_record_set_text(record, side->text_key, text.text, text.size);
-        if (!rn_labeler_add(side->labeler, side->postfix_is_words ? text : with_postfix(side, text, &record->arena), (RnChance){0}, record, err))
+        if (!rn_labeler_add(side->labeler, side->postfix_is_words ? text : with_postfix(side, text, &record->arena),
+                            (RnChance){0}, record, err))
             return rn_line_index_wrap(&side->index, line, err);
     }
     return true;
@@ -151,14 +160,17 @@ static RnValue *recognise(RnArena *arena, const char *path, const uint8_t *head,
     (void)head_size;
     const char *folder = rn_path_folder(arena, path);
     RnSpan name = rn_span(rn_path_name(path));
-    if (!head || !rn_span_starts(name, "source.") || rn_span_ends(name, ".pkl") || !rn_file_exists(rn_path_join(arena, folder, "source.vocab.pkl")))
+    if (!head || !rn_span_starts(name, "source.") || rn_span_ends(name, ".pkl") ||
+        !rn_file_exists(rn_path_join(arena, folder, "source.vocab.pkl")))
         return NULL;
     name = rn_span_from(name, strlen("source."));
     name.size -= rn_span_ends(name, ".gz") ? strlen(".gz") : 0;
     const char *target = rn_arena_format(arena, "%s/target.%.*s", folder, (int)name.size, name.text);
     RnValue *spec = rn_recognised_as(arena, "TranslationDataset", "path", folder);
     rn_value_set(arena, spec, "file_postfix", rn_value_bytes(arena, name.text, name.size));
-    rn_value_set(arena, spec, "source_only", rn_value_bool(arena, !rn_file_exists(target) && !rn_file_exists(rn_arena_format(arena, "%s.gz", target))));
+    rn_value_set(
+        arena, spec, "source_only",
+        rn_value_bool(arena, !rn_file_exists(target) && !rn_file_exists(rn_arena_format(arena, "%s.gz", target))));
     return spec;
 }
 

@@ -2,7 +2,6 @@
 #include "data/vocab/vocab_type.h"
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/pickle.h"
 #include "data/text/text_file.h"
 
@@ -48,25 +47,31 @@ void rn_vocab_add_label(RnVocab *vocab, RnSpan spelling) {
     RN_PUSH(&vocab->labels, (RnSpan){rn_arena_strndup(&vocab->arena, spelling.text, spelling.size), spelling.size});
 }
 
-static const RnValue *read_lines(RnTextFile *file, RnArena *arena, RnError *err) {
+/* Text is split at these, so a label with them could never be found. A label of nothing else is the space itself. */
+static RnSpan without_padding(RnSpan line) {
+    RnSpan label = line;
+    while (rn_span_starts(label, " ") || rn_span_starts(label, "\t"))
+        label = rn_span_from(label, 1);
+    while (rn_span_ends(label, " ") || rn_span_ends(label, "\t"))
+        label.size--;
+    return label.size > 0 ? label : line;
+}
+
+static const RnValue *read_lines(RnTextFile *file, bool keep_padding, RnArena *arena, RnError *err) {
     RnValue *list = rn_value_list(arena);
-    bool warned = false;
     for (RnSpan line; rn_text_file_line(file, &line);) {
         if (!rn_utf8_check(line, err)) {
             rn_text_file_wrap(file, err);
             return NULL;
         }
-        const bool is_padded = rn_span_trim(line).size > 0 && rn_span_trim(line).size < line.size;
-        if (is_padded && !warned)
-            rn_log(RN_LOG_WARNING, "%s:%" PRId64 ": the spaces around \"%.*s\" are part of the label", file->name,
-                   file->line, RN_SPAN_BRIEF(rn_span_trim(line)));
-        warned |= is_padded;
+        if (!keep_padding)
+            line = without_padding(line);
         rn_value_append(arena, list, rn_value_bytes(arena, line.text, line.size));
     }
     return list;
 }
 
-static const RnValue *read_file(const char *path, RnArena *arena, RnError *err) {
+static const RnValue *read_file(const char *path, bool keep_padding, RnArena *arena, RnError *err) {
     RnTextFile file;
     if (!rn_text_file_open(&file, path, err))
         return NULL;
@@ -76,7 +81,7 @@ static const RnValue *read_file(const char *path, RnArena *arena, RnError *err) 
     else if (rn_span_starts(rn_span_trim(file.rest), "{") || rn_has_suffix(path, ".json"))
         labels = rn_literal_parse(arena, file.rest.text, file.rest.size, path, err);
     else
-        labels = read_lines(&file, arena, err);
+        labels = read_lines(&file, keep_padding, arena, err);
     rn_text_file_close(&file);
     return labels;
 }
@@ -157,7 +162,9 @@ bool rn_vocab_read_label_list(RnVocab *vocab, const RnLabelListOptions *options,
     if (path && !rn_vocab_absorb_file(vocab, "vocab_file", err))
         return false;
     rn_value_remove(vocab->description, "vocab_file");
-    const RnValue *labels = path ? read_file(path, &vocab->arena, err) : options->labels;
+    const RnValue *split = rn_value_get(vocab->description, "single_whitespace_split");
+    const bool keep_padding = rn_value_is(split, RN_VALUE_BOOL) && split->boolean;
+    const RnValue *labels = path ? read_file(path, keep_padding, &vocab->arena, err) : options->labels;
     if (!labels)
         return false;
     if (!add_labels(vocab, labels, options->aliases, err))

@@ -72,7 +72,7 @@ static bool add_word(const RnEncoding *encoding, Work *work, RnSpan word) {
     for (size_t begin = size; begin-- > 0;)
         work->can_finish[begin] = next_subword(work, begin, &(size_t){begin}) >= 0;
     const char *joiner = sampler->label_postfix_merge_symbol;
-if (!work->can_finish[0] || (*joiner && rn_span_ends(word, joiner)))
+    if (!work->can_finish[0] || (*joiner && rn_span_ends(word, joiner)))
         return rn_encoding_add_unknown(encoding, word);
     for (size_t begin = 0, end = 0; begin < size; begin = end) {
         int32_t label = -1;

@@ -224,7 +224,7 @@ void rn_vocab_free(RnVocab *vocab) {
     if (vocab->type->close)
         vocab->type->close(vocab->self);
     free(vocab->labels.items);
-free(vocab->postfix.items);
+    free(vocab->postfix.items);
     rn_map_free(&vocab->numbers);
     rn_arena_free(&vocab->arena);
     free(vocab);
