@@ -10,6 +10,8 @@ import struct
 import subprocess
 import zipfile
 import zlib
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -21,18 +23,27 @@ from returnn.sprint.cache import FileArchive
 
 log.initialize(verbosity=[0])
 
-ODD_LINES = ["", "  ", " two  spaces\tand a tab ", "[noise] (um) [a [b]]x y[z]", "ΟΔΟΣ İ Straße [größe]", "a\u00a0b\u2003c"]
+Spec = dict[str, Any]
+Clip = tuple[np.ndarray, int, str]  # samples, rate and extension
+
+ODD_LINES = [
+    "",
+    "  ",
+    " two  spaces\tand a tab ",
+    "[noise] (um) [a [b]]x y[z]",
+    "ΟΔΟΣ İ Straße [größe]",
+    "a\u00a0b\u2003c",
+]
 ODD_LINES += ["$num { 1 2 } more $ x $a b {", "a@@ b </w> <unk> A", "😀 字"]
 
 
-def sentences(count, seed):
+def sentences(count: int, seed: int) -> list[str]:
     rng = random.Random(seed)
     words = ["".join(rng.choices("aabdeeilnorstüß語", k=rng.randint(1, 8))) for _ in range(150)]
     return [" ".join(rng.choices(words, k=rng.randint(1, 9))) for _ in range(count)]
 
 
-def write_zip(path, clips, texts, compression=zipfile.ZIP_STORED):
-    """clips holds (samples, rate, extension)."""
+def write_zip(path: Path, clips: list[Clip] | None, texts: list[str], compression: int = zipfile.ZIP_STORED) -> None:
     rng = random.Random(0)
     with zipfile.ZipFile(path, "w", compression) as archive:
         index = []
@@ -47,24 +58,26 @@ def write_zip(path, clips, texts, compression=zipfile.ZIP_STORED):
         archive.writestr(f"{path.stem}.txt", repr(index))
 
 
-def learn_bpe(texts, merges, version):
+def learn_bpe(texts: list[str], merges: int, version: int) -> tuple[str, list[str]]:
     split = (lambda word: (*word, "</w>")) if version == 1 else (lambda word: (*word[:-1], word[-1] + "</w>"))
     words = [split(word) for text in texts for word in text.split()]
     codes = []
     for _ in range(merges):
-        ((left, right), _), *_ = collections.Counter(p for w in words for p in zip(w, w[1:], strict=False)).most_common(1)
+        ((left, right), _), *_ = collections.Counter(p for w in words for p in zip(w, w[1:], strict=False)).most_common(
+            1
+        )
         codes.append(f"{left} {right}\n")
         words = [tuple(f" {' '.join(w)} ".replace(f" {left} {right} ", f" {left}{right} ").split()) for w in words]
     pieces = {(a + b)[:-4] if b.endswith("</w>") else a + b + "@@" for a, b in map(str.split, codes)}
     letters = {letter + end for text in texts for letter in text.replace(" ", "") for end in ("", "@@")}
-    kept = sorted(letters) + random.Random(1).sample(sorted(pieces - letters), len(pieces) * 2 // 3)
+    kept = sorted(letters) + random.Random(1).sample(sorted(pieces - letters), len(pieces - letters) * 2 // 3)
     return ("" if version == 1 else "#version: 0.2\n") + "".join(codes), ["UNK", "$num", "{", *kept]
 
 
-def write_audio(folder):
+def write_audio(folder: Path) -> None:
     rng = np.random.default_rng(0)
 
-    def clip(rate, extension, channels=1):
+    def clip(rate: int, extension: str, channels: int = 1) -> Clip:
         time = np.arange(int(rate * rng.uniform(0.3, 0.7)))[:, None] / rate
         wave = 0.3 * np.sin(2 * np.pi * rng.uniform(80, 900, channels) * time * (1 + time))
         wave = (wave + rng.normal(0, 0.02, wave.shape)) * (time > 0.08)
@@ -77,16 +90,20 @@ def write_audio(folder):
     np.savetxt(folder / "mean.txt", rng.normal(size=24))
 
 
-def write_text(folder):
+def write_text(folder: Path) -> None:
     train = sentences(300, 1)
     lines = train[:60] + sentences(20, 2) + ODD_LINES
     text = "".join(line + "\n" for line in lines)
     write_zip(folder / "texts.zip", None, lines)
-    (folder / "texts.txt.gz").write_bytes(gzip.compress(repr([{"text": "x", "duration": 1.0, "seq_name": "x"}]).encode()))
+    (folder / "texts.txt.gz").write_bytes(
+        gzip.compress(repr([{"text": "x", "duration": 1.0, "seq_name": "x"}]).encode())
+    )
     (folder / "keep.txt").write_text("texts/3\ntexts/70\ntexts/9\n")
     (folder / "corpus.txt").write_text(text)
     (folder / "corpus.txt.gz").write_bytes(gzip.compress(text.encode()))
-    segments = "".join(f'<segment name="{n}"><orth>\n {line} &amp; </orth></segment>' for n, line in enumerate(train[:9]))
+    segments = "".join(
+        f'<segment name="{n}"><orth>\n {line} &amp; </orth></segment>' for n, line in enumerate(train[:9])
+    )
     (folder / "bliss.xml").write_text(f'<?xml version="1.0"?><corpus><recording>{segments}</recording></corpus>')
     words = ["UNK", "<s>", "</s>", *sorted({word for line in train for word in line.split()})]
     numbers = {word: number for number, word in enumerate(words)}
@@ -115,7 +132,7 @@ def write_text(folder):
     (folder / "nbest.py").write_text(repr(nbest))
 
 
-def write_entries(path, entries):
+def write_entries(path: Path, entries: dict[str, bytes]) -> None:
     """A Sprint cache whose entries are compressed."""
     body, table = b"SP_ARC1\0\1", struct.pack("<I", len(entries))
     for name, data in entries.items():
@@ -126,7 +143,7 @@ def write_entries(path, entries):
     path.write_bytes(body + table + struct.pack("<QQ", 0, len(body)))
 
 
-def write_numbers(folder):
+def write_numbers(folder: Path) -> None:
     rng = np.random.default_rng(1)
     features, alignments = FileArchive(str(folder / "features.cache"), must_exists=False), {}
     for number in range(7):
@@ -147,7 +164,7 @@ def write_numbers(folder):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
     path = tmp_path_factory.mktemp("corpora")
     write_audio(path)
     write_text(path)
@@ -156,27 +173,29 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def in_folder(folder, monkeypatch):
+def in_folder(folder: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(folder)
 
 
-def theirs(spec, epoch=1):
+def theirs(spec: Spec, epoch: int = 1) -> list[Spec]:
     dataset = init_dataset(spec)
     dataset.init_seq_order(epoch)
     rows = []
     while dataset.is_less_than_num_seqs(index := len(rows)):
         dataset.load_seqs(max(0, index - 1), index + 1)  # NumpyDumpDataset needs the one before
-        rows.append({"seq_tag": dataset.get_tag(index)} | {k: dataset.get_data(index, k) for k in dataset.get_data_keys()})
+        rows.append(
+            {"seq_tag": dataset.get_tag(index)} | {k: dataset.get_data(index, k) for k in dataset.get_data_keys()}
+        )
     return rows
 
 
-def ours(spec, epoch=1):
+def ours(spec: Spec, epoch: int = 1) -> list[Spec]:
     command = ["rn-dump-dataset", "--type", "jsonl", "--epoch", str(epoch), repr(spec)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     return [json.loads(line) for line in output.splitlines()]
 
 
-def compare(spec, tolerance=1e-6, epoch=1):
+def compare(spec: Spec, tolerance: float = 1e-6, epoch: int = 1) -> None:
     got, wanted = ours(spec, epoch), theirs(spec, epoch)
     assert wanted
     assert [row["seq_tag"] for row in got] == [row["seq_tag"] for row in wanted]
@@ -189,7 +208,7 @@ def compare(spec, tolerance=1e-6, epoch=1):
                 np.testing.assert_allclose(our_row[key], value, rtol=1e-6, atol=tolerance, err_msg=our_row["seq_tag"])
 
 
-def oggzip(path, **options):
+def oggzip(path: str | list[str], **options: Any) -> Spec:
     return {"class": "OggZipDataset", "path": path, "audio": None, "targets": None, **options}
 
 
@@ -200,7 +219,7 @@ FEATURES["log_log_mel_filterbank"] = 2e-2  # the logarithm of a logarithm near 0
 
 @pytest.mark.filterwarnings("ignore:Empty filters")
 @pytest.mark.parametrize("seed", range(80))
-def test_features(seed):
+def test_features(seed: int) -> None:
     rng = random.Random(seed)
     features, rate = list(FEATURES)[seed % 5], rng.choice([8000, 11025, 16000, 22050, 44100])
     audio = {
@@ -230,11 +249,14 @@ def test_features(seed):
         ("stereo.zip", {"features": "raw", "num_channels": 2, "join_frames": 3, "norm_mean": "per_seq"}),
         ("bzip2.zip", {"features": "raw", "num_channels": 1, "norm_std_dev": "per_seq"}),
         ("r8000.zip", {"features": "raw", "with_delta": 2, "preemphasis": 0.5}),
-        ("r16000.zip", {"num_feature_filters": 12, "with_delta": 1, "norm_mean": "mean.txt", "norm_std_dev": "per_seq"}),
+        (
+            "r16000.zip",
+            {"num_feature_filters": 12, "with_delta": 1, "norm_mean": "mean.txt", "norm_std_dev": "per_seq"},
+        ),
         (["r8000.zip", "r22050.zip"], {"features": "log_mel_filterbank"}),
     ],
 )
-def test_samples_and_statistics(path, audio):
+def test_samples_and_statistics(path: str | list[str], audio: Spec) -> None:
     compare(oggzip(path, audio=audio), 2e-4)
 
 
@@ -249,7 +271,7 @@ def test_samples_and_statistics(path, audio):
         {"path": ["r8000.zip", "stereo.zip"], "content_name": ["r8000", "stereo"]},
     ],
 )
-def test_oggzip_selection(options):
+def test_oggzip_selection(options: Spec) -> None:
     compare(oggzip("texts.zip") | options, epoch=2)
 
 
@@ -270,7 +292,7 @@ VOCABULARIES = [
 
 
 @pytest.mark.parametrize("vocab", VOCABULARIES)
-def test_vocabularies(vocab):
+def test_vocabularies(vocab: Spec) -> None:
     compare(oggzip("texts.zip", targets=vocab))
     compare({"class": "TextDictDataset", "filename": "nbest.py", "vocab": vocab, "seq_ordering": "sorted"})
 
@@ -279,7 +301,7 @@ def test_vocabularies(vocab):
     "cleaners",
     ["lowercase", "lowercase_keep_special", "basic_cleaners", ["get_remove_chars('aß')", "get_replace('e', 'ee ')"]],
 )
-def test_post_processors(cleaners):
+def test_post_processors(cleaners: str | list[str]) -> None:
     compare(oggzip("texts.zip", targets={"class": "Utf8ByteTargets"}, targets_post_process=cleaners))
 
 
@@ -301,7 +323,7 @@ SYMBOLS = {"orth_symbols_file": "symbols.txt", "auto_replace_unknown_symbol": Tr
         SYMBOLS | {"orth_symbols_file": None, "orth_symbols_map_file": "symbols.map", "word_end_symbol": "_"},
     ],
 )
-def test_lm(corpus, options):
+def test_lm(corpus: str | list[str], options: Spec) -> None:
     compare({"class": "LmDataset", "corpus_file": corpus, **options})
 
 
@@ -312,25 +334,30 @@ def test_lm(corpus, options):
         {"unknown_label": {"data": "<s>", "classes": "UNK"}, "seq_ordering": "laplace:.9", "partition_epoch": 2},
     ],
 )
-def test_translation(options):
+def test_translation(options: Spec) -> None:
     compare({"class": "TranslationDataset", "path": ".", "file_postfix": "dev", **options}, epoch=2)
 
 
 @pytest.mark.parametrize("labels", [{"phoneme_file": "phonemes"}, {"state_tying_file": "tying"}])
-def test_sprint_alignments(labels):
+def test_sprint_alignments(labels: Spec) -> None:
     labeling = {"silence_phone": "si", "allophone_file": "allophones", **labels}
-    data = {"data": {"filename": "features.cache"}, "classes": {"filename": "align.cache", "allophone_labeling": labeling}}
+    data = {
+        "data": {"filename": "features.cache"},
+        "classes": {"filename": "align.cache", "allophone_labeling": labeling},
+    }
     compare({"class": "SprintCacheDataset", "data": data, "seq_ordering": "laplace:2"})
 
 
-@pytest.mark.parametrize("options", [{"seq_ordering": "random"}, {"start_seq": 2, "end_seq": 7, "seq_ordering": "sorted"}])
-def test_numpy_dump(options):
+@pytest.mark.parametrize(
+    "options", [{"seq_ordering": "random"}, {"start_seq": 2, "end_seq": 7, "seq_ordering": "sorted"}]
+)
+def test_numpy_dump(options: Spec) -> None:
     shapes = {"num_inputs": 3, "num_outputs": {"data": (3, 2), "classes": (4, 1)}}
     compare({"class": "NumpyDumpDataset", "prefix": "dump", "postfix": ".txt", **shapes, **options})
 
 
 @pytest.mark.parametrize("source", ["r8000", "texts"])
-def test_returnn_reads_the_zips_that_we_write(source):
+def test_returnn_reads_the_zips_that_we_write(source: str) -> None:
     audio = None if source == "texts" else {"features": "raw", "peak_normalization": False}
     spec = oggzip(f"{source}.zip", audio=audio)
     subprocess.run(["rn-dump-dataset", "-o", "copy.zip", repr(spec)], check=True)

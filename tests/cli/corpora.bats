@@ -1,0 +1,147 @@
+#!/usr/bin/env bats
+# Folders and archives of recordings, as rn-dump-dataset reads them.
+# shellcheck disable=SC2154 # bats' run sets stderr
+load helpers
+
+setup() {
+    needs sndfile soxr zlib utf8proc libarchive
+    cd "$BATS_TEST_TMPDIR" || return
+}
+
+le32() {
+    printf '%b' "$(printf '\\x%02x' $(($1 & 255)) $(($1 >> 8 & 255)) $(($1 >> 16 & 255)) $(($1 >> 24)))"
+}
+
+# wav FILE SAMPLES: at 16 kHz, each of them 1 after peak normalisation.
+wav() {
+    mkdir -p "$(dirname "$1")"
+    {
+        printf RIFF && le32 $((36 + 2 * $2))
+        printf 'WAVEfmt \x10\0\0\0\1\0\1\0\x80\x3e\0\0\0\x7d\0\0\2\0\x10\0data' && le32 $((2 * $2))
+        head -c $((2 * $2)) /dev/zero | tr '\0' a
+    } >"$1"
+}
+
+dump() {
+    rn-dump-dataset --type jsonl "$@"
+}
+
+librispeech() {
+    wav dev/19/198/19-198-0000.wav 1
+    wav dev/19/198/19-198-0001.wav 2
+    printf '19-198-0000 ONE\n19-198-0001 TWO MORE' >dev/19/198/19-198.trans.txt
+    echo "Read me." >dev/README.txt
+    want='{"seq_tag":"19-198-0000","data":[[1.0]],"raw":"ONE","speaker":"19"}
+{"seq_tag":"19-198-0001","data":[[1.0],[1.0]],"raw":"TWO MORE","speaker":"19"}'
+}
+
+@test "a LibriSpeech folder reads the same unpacked, in a tar and in a compressed tar" {
+    librispeech
+    tar --sort=name -cf dev.tar dev
+    tar --sort=name -czf dev.tgz dev
+    for corpus in dev dev.tar dev.tgz; do
+        [ "$(dump $corpus)" = "$want" ]
+    done
+    head -c 3000 dev.tar >cut.tar
+    fails_with cut.tar -- dump cut.tar
+    rm dev/19/198/19-198-0001.wav
+    fails_with 19-198.trans.txt '"19-198-0001" is missing' -- dump dev
+}
+
+@test "a tar may hold a table, or a transcript beside each recording" {
+    wav c/clips/a.wav 1
+    printf 'audio,text\nclips/a.wav,listed\n' >c/list.csv
+    tar cf table.tar c
+    [ "$(dump table.tar)" = '{"seq_tag":"a","data":[[1.0]],"raw":"listed"}' ]
+    echo '{"text": "beside"}' >c/clips/a.json
+    tar cf shard.tar -C c/clips a.wav a.json
+    [ "$(dump shard.tar)" = '{"seq_tag":"a","data":[[1.0]],"raw":"beside"}' ]
+}
+
+@test "a Kaldi folder gives its segments, and a command in wav.scp is not run" {
+    wav long.wav 16
+    mkdir k
+    printf 'r long.wav\r\n' >k/wav.scp
+    printf 'u1 r 0 0.000125\nu2 r 0.0009375 -1\n' >k/segments
+    printf 'u2\nu1 one  two' >k/text
+    [ "$(dump k)" = '{"seq_tag":"u1","data":[[1.0],[1.0]],"raw":"one two"}
+{"seq_tag":"u2","data":[[1.0]],"raw":""}' ]
+    printf '\nu3 three\n' >>k/text
+    fails_with k/text '"u3" is not in k/segments' -- dump k
+    echo 'r touch ran |' >k/wav.scp
+    fails_with 'commands are never run' -- dump k
+    [ ! -e ran ]
+}
+
+@test "gzipped text and tables read like plain ones, and a cut one is an error" {
+    printf 'ja\tyes\n' | gzip >pairs.gz
+    [ "$(dump pairs.gz)" = '{"seq_tag":"line-0","source":"ja","raw":"yes"}' ]
+    printf 'id,text\nx,one\n' | gzip >t.csv.gz
+    [ "$(dump t.csv.gz)" = '{"seq_tag":"x","raw":"one"}' ]
+    seq 2000 | gzip | head -c -20 >cut.gz
+    fails_with cut.gz -- dump "{'class': 'LmDataset', 'corpus_file': 'cut.gz'}"
+}
+
+@test "--check lists every missing, empty and damaged recording and every bad row" {
+    wav good.wav 4
+    head -c 48 good.wav >cut.wav
+    : >empty.wav
+    echo "no audio in here" >junk.wav
+    printf '%s\n' audio,text gone.wav,a empty.wav,b good.wav,c good.wav,d junk.wav,e cut.wav,f g.wav,g,h >t.csv
+    run -1 rn-dump-dataset --check t.csv
+    for fault in '2: gone.wav: No such' '3: empty.wav: the file is empty' '5: duplicate tag "good"' '6: junk.wav: damaged' \
+        '7: cut.wav: cut short: it has 2 samples' '8: the row has 3 cells'; do
+        [[ $output == *"t.csv:$fault"* ]]
+    done
+    [[ $output != *t.csv:4* ]]
+}
+
+@test "an OggZip's missing and damaged members are named, and its odd text and repeated tags are kept" {
+    python3 - <<'PY'
+import zipfile
+for name, files in {"bad": ["gone.ogg", "junk.ogg"], "odd": [None, None]}.items():
+    with zipfile.ZipFile(f"{name}.zip", "w") as archive:
+        entries = [{"text": "a  b", "duration": 1, "seq_name": "x", "file": file} for file in files]
+        archive.writestr(f"{name}.txt", repr(entries))
+        archive.writestr(f"{name}/junk.ogg", "no audio in here")
+PY
+    fails_with 'bad.zip: member "bad/gone.ogg" is missing' -- dump bad.zip
+    run -1 rn-dump-dataset --check bad.zip
+    [[ $output == *gone.ogg*'"bad/junk.ogg": damaged'* ]]
+    head -c -30 odd.zip >cut.zip
+    fails_with cut.zip -- dump cut.zip
+    [ "$(dump --key raw odd.zip | uniq -c | tr -d ' ')" = '2{"seq_tag":"x","raw":"ab"}' ]
+    [[ $(dump --key raw odd.zip) == *'"a  b"'* ]]
+    run -0 rn-dump-dataset --check odd.zip
+    [[ $output == *"odd spaces"*"duplicate tag"* ]]
+}
+
+@test "a written OggZip reads back, and no tag names a member" {
+    wav a.wav 3
+    printf '%s\n' '{"id": "../x\n\ty", "audio": "a.wav", "text": "it'\''s \"so\" \\"}' >t.jsonl
+    rn-dump-dataset -o out.zip t.jsonl
+    [ "$(dump --key data --key raw out.zip)" = \
+        '{"seq_tag":"../x\n\ty","data":[[1.0],[1.0],[1.0]],"raw":"it'\''s \"so\" \\"}' ]
+    [ "$(python3 -c 'import zipfile; print(*zipfile.ZipFile("out.zip").namelist())')" = "out/00000000.wav out.txt" ]
+}
+
+# peak_kb COMMAND...
+peak_kb() {
+    python3 -c 'import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' "$@"
+}
+
+@test "ten minutes of audio become MFCCs in under 128 MB" {
+    [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"
+    wav long.wav $((600 * 16000))
+    [ "$(peak_kb rn-dump-dataset "{'class': 'AudioFilesDataset', 'path': 'long.wav', 'audio': {}}")" -lt 128000 ]
+}
+
+@test "a table's index takes under 100 bytes a row, however long the rows are" {
+    [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"
+    for rows in 20000 120000; do
+        { echo id,text && seq -f "%.0f,$(printf 'word %.0s' {1..40})" $rows; } >$rows.csv
+    done
+    [ $(($(peak_kb rn-dump-dataset 120000.csv) - $(peak_kb rn-dump-dataset 20000.csv))) -lt $((100 * 100000 / 1024)) ]
+}
