@@ -68,6 +68,13 @@ void rn_build_expect_channels(RnBuild *build, const char *option, int64_t dim) {
                       rn_shape_describe(build->in).text);
 }
 
+int64_t rn_build_flat_channels(RnBuild *build) {
+    if (build->in->axes.ndim > 1)
+        rn_build_fail(build, "the input is %s, expected one axis of channels; use merge_dims",
+                      rn_shape_describe(build->in).text);
+    return rn_axes_channels(&build->in->axes);
+}
+
 static const struct {
     const char *name;
     RnUnaryOp op;

@@ -171,7 +171,8 @@ void rn_module_build(RnNetwork *network, RnModule *module, const RnValue *spec, 
 static RnParam *shared_param(const RnModule *module, const char *name) {
     for (size_t i = 0; module->shares && i < module->shares->params.count; i++) {
         RnParam *param = module->shares->params.items[i];
-        if (strcmp(strrchr(param->name, '.') + 1, name) == 0)
+        const size_t length = strlen(param->name), own = strlen(name);
+        if (length > own && param->name[length - own - 1] == '.' && strcmp(param->name + length - own, name) == 0)
             return param;
     }
     return NULL;

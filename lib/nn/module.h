@@ -144,6 +144,7 @@ void rn_build_new_time(RnBuild *build, double stretch);
 /* An option's out_dim, or else the one that a loss wants. */
 int64_t rn_build_out_dim(RnBuild *build, int64_t out_dim);
 void rn_build_expect_channels(RnBuild *build, const char *option, int64_t dim); /* 0 expects nothing */
+int64_t rn_build_flat_channels(RnBuild *build); /* the channels of an input that may have no other static axis */
 /* An option that is a function's name or {"class": name}; NULL is the identity. */
 RnUnaryOp rn_build_activation(RnBuild *build, const RnValue *option);
 bool rn_unary_op_find(const char *name, RnUnaryOp *op);
@@ -162,6 +163,11 @@ static inline RnShape rn_shape_with_channels(RnShape shape, int64_t channels) {
 RnTensor *rn_call(const RnCall *call, const RnModule *module, RnTensor *x);
 RnTensor *rn_call_finished(const RnCall *call, const RnModule *module, RnTensor *x, RnFinish finish);
 RnDropout rn_call_dropout(const RnCall *call, double probability, bool shared); /* none outside training */
+/* For one who `finishes`: the activation to apply first, which is its own or else taken out of `rest`. */
+RnUnaryOp rn_finish_take_activation(RnFinish *rest, RnUnaryOp own);
+/* The position in time of each row of x, on the host, and a number above them all. */
+const int32_t *rn_call_positions(const RnCall *call);
+int64_t rn_call_reach(const RnCall *call);
 RnTensor *rn_call_source(const RnCall *call, const RnModule *source);
 RnTensor *rn_call_prepared(const RnCall *call);
 /* Repeats tensors of these modules' shapes over each other's varying axes, in place. */

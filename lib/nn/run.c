@@ -136,6 +136,22 @@ RnDropout rn_call_dropout(const RnCall *call, double probability, bool shared) {
     return rn_dropout_new(call->tape, call->training ? probability : 0, shared);
 }
 
+RnUnaryOp rn_finish_take_activation(RnFinish *rest, RnUnaryOp own) {
+    if (own != RN_IDENTITY)
+        return own;
+    const RnUnaryOp taken = rest->activation;
+    rest->activation = RN_IDENTITY;
+    return taken;
+}
+
+const int32_t *rn_call_positions(const RnCall *call) {
+    return call->steps ? call->steps->positions : rn_tape_positions(call->tape, call->x->layout);
+}
+
+int64_t rn_call_reach(const RnCall *call) {
+    return call->steps ? call->steps->last_position + 1 : RN_MAX(call->x->layout->longest, 1);
+}
+
 RnTensor *rn_call_source(const RnCall *call, const RnModule *source) {
     RnTensor *value = call->run->values[source->id];
     return value ? value : call->run->outer->values[source->id];
