@@ -17,8 +17,8 @@ all: $(SEARCHES:%=out/%.hypotheses) out/aligned.ctm
 		printf '%-11s' $$search && rn-score out/test.tsv out/$$search.hypotheses | grep WER || exit; \
 	done
 
-out/singles/%.tsv: speak-digits | deps
-	./speak-digits $(basename $@) $(VOICES_$*)
+out/singles/%.tsv: ../speak-digits | deps
+	../speak-digits $(basename $@) $(VOICES_$*)
 
 out/%.tsv: $(SINGLES)/%.tsv join-digits | deps
 	./join-digits $(JOIN_$*) $< $(basename $@)
