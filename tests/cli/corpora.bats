@@ -67,7 +67,7 @@ librispeech() {
     [ "$(dump k)" = '{"seq_tag":"u1","data":[[1.0],[1.0]],"raw":"one two"}
 {"seq_tag":"u2","data":[[1.0]],"raw":""}' ]
     printf '\nu3 three\n' >>k/text
-    fails_with k/text '"u3" is not in k/segments' -- dump k
+    fails_with k/text:3 '"u3" is not in k/segments' -- dump k
     echo 'r touch ran |' >k/wav.scp
     fails_with 'commands are never run' -- dump k
     [ ! -e ran ]

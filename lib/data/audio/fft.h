@@ -1,4 +1,4 @@
-/* Power spectra of any length, for 16 frames at once. Each frame has a lane of its own, so every operation is a whole
+/* Power spectra of any length, for 8 frames at once. Each frame has a lane of its own, so every operation is a whole
  * vector; and two real frames share one complex transform. Doubles keep the quiet bands that logarithms magnify. */
 #pragma once
 
@@ -11,7 +11,8 @@
 #define RN_FOR_EACH_ISA
 #endif
 
-enum { RN_FFT_LANES = 8, RN_FFT_FRAMES = 2 * RN_FFT_LANES };
+/* No wider than AVX2's registers: GCC passes wider vectors through memory, at a fraction of the speed. */
+enum { RN_FFT_LANES = 4, RN_FFT_FRAMES = 2 * RN_FFT_LANES };
 
 typedef double RnFftLanes __attribute__((vector_size(RN_FFT_LANES * sizeof(double)), aligned(sizeof(double))));
 

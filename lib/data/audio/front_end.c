@@ -216,30 +216,18 @@ typedef struct {
     RnArena arena;
 } Work;
 
-static void give_notices(RnFrontEnd *self, const Work *work, const char *name) {
-    const int64_t channels = work->array.shape[1], rate = self->sample_rate ? self->sample_rate : work->rate;
-    const bool mixes = channels > 1 && !self->num_channels, resamples = rate != work->rate;
+static void give_notices(RnFrontEnd *self, const RnSoundInfo *file, const char *name) {
+    const int64_t channels = file->channels, rate = self->sample_rate ? self->sample_rate : file->rate;
+    const bool mixes = channels > 1 && !self->num_channels, resamples = rate != file->rate;
     if ((mixes || resamples) && !atomic_exchange(&self->noticed_conversion, true))
         rn_log(RN_LOG_INFO, "%s has %" PRId64 " channel%s at %" PRId64 " Hz: such files are %s%s%s %" PRId64 " Hz",
-               name, channels, channels > 1 ? "s" : "", work->rate, mixes ? "mixed down to mono" : "",
+               name, channels, channels > 1 ? "s" : "", file->rate, mixes ? "mixed down to mono" : "",
                mixes && resamples ? " and " : "", resamples ? "resampled to" : " at", rate);
     if (rate != self->usual_rate && !atomic_exchange(&self->noticed_mixed_rates, true))
         rn_log(RN_LOG_WARNING,
                "%s is at %" PRId64 " Hz and the first file at %" PRId64
                " Hz; each keeps its rate, unless audio sets sample_rate",
                name, rate, self->usual_rate);
-}
-
-static void mix_down(RnArray *samples) {
-    float *data = samples->data;
-    const int64_t channels = samples->shape[1];
-    for (int64_t t = 0; channels > 1 && t < samples->shape[0]; t++) {
-        double sum = 0;
-        for (int64_t c = 0; c < channels; c++)
-            sum += data[t * channels + c];
-        data[t] = (float)(sum / (double)channels);
-    }
-    samples->shape[1] = 1;
 }
 
 RN_FOR_EACH_ISA static bool are_finite(const float *samples, int64_t count) {
@@ -263,11 +251,9 @@ static bool check_samples(const RnFrontEnd *self, const RnArray *samples, RnErro
     return rn_fail(err, "sample %" PRId64 " is %g, expected a finite number", i / channels, data[i]);
 }
 
-/* Channels, rate, speed and tempo. */
+/* Rate, speed and tempo. */
 static bool convert(const RnFrontEnd *self, Work *work, RnPerturbation change, RnError *err) {
     const double played_rate = (double)work->rate * change.speed;
-    if (!self->num_channels)
-        mix_down(&work->array);
     if (self->sample_rate)
         work->rate = self->sample_rate;
     return rn_resample(&work->array, played_rate, (double)work->rate, &work->arena, err) &&
@@ -315,10 +301,12 @@ bool rn_front_end_load(RnFrontEnd *front_end, const RnSoundFile *file, RnExcerpt
     if (speeds->count > 0)
         change.speed *= speeds->items[rn_chance_bits(&chance) % speeds->count];
     Work work = {0};
-    bool ok = rn_sound_decode(file, excerpt, &work.arena, &work.array, &work.rate, err) &&
+    RnSoundInfo info = {0};
+    bool ok = rn_sound_decode(file, excerpt, !front_end->num_channels, &work.arena, &work.array, &info, err) &&
               check_samples(front_end, &work.array, err);
+    work.rate = info.rate;
     if (ok)
-        give_notices(front_end, &work, name);
+        give_notices(front_end, &info, name);
     ok = ok && convert(front_end, &work, change, err) && make_features(front_end, &work, change.volume, err) &&
          add_to_record(front_end, &work, record, err);
     rn_arena_free(&work.arena);

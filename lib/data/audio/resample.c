@@ -6,15 +6,27 @@
 #ifdef RN_HAVE_SOXR
 #include <soxr.h>
 
+/* In pieces, since soxr keeps a copy of all that it is given at once. No input flushes it. */
 static bool convert(const RnArray *from, double from_rate, RnArray *to, double to_rate, RnError *err) {
+    enum { PIECE = 1 << 14 };
     const size_t frames = (size_t)to->shape[0], channels = (size_t)rn_array_count(to) / frames;
-    size_t done = 0;
-    soxr_error_t fault = soxr_oneshot(from_rate, to_rate, (unsigned)channels, from->data, (size_t)from->shape[0], NULL,
-                                      to->data, frames, &done, NULL, NULL, NULL);
-    if (fault)
-        return rn_fail(err, "resampling from %g to %g Hz: %s", from_rate, to_rate, fault);
-    memset((float *)to->data + done * channels, 0, (frames - done) * channels * sizeof(float));
-    return true;
+    const float *in = from->data;
+    float *out = to->data;
+    soxr_error_t fault = NULL;
+    soxr_t resampler = soxr_create(from_rate, to_rate, (unsigned)channels, &fault, NULL, NULL, NULL);
+    size_t taken = 0, done = 0;
+    for (bool flushed = false; !fault && !flushed && done < frames;) {
+        const size_t size = RN_MIN(PIECE, (size_t)from->shape[0] - taken);
+        size_t made = 0;
+        fault = soxr_process(resampler, size ? in + taken * channels : NULL, size, NULL, out + done * channels,
+                             frames - done, &made);
+        taken += size;
+        done += made;
+        flushed = size == 0 && made == 0;
+    }
+    soxr_delete(resampler);
+    memset(out + done * channels, 0, (frames - done) * channels * sizeof *out);
+    return !fault || rn_fail(err, "resampling from %g to %g Hz: %s", from_rate, to_rate, fault);
 }
 #else
 static bool convert(const RnArray *from, double from_rate, RnArray *to, double to_rate, RnError *err) {

@@ -17,7 +17,7 @@ typedef struct {
     RnBuffer *out;
     RnContainer container;
     sf_count_t position;
-    bool failed;
+    bool failed, mono;
     RnError *err;
     SNDFILE *handle;
     RnSoundInfo info;
@@ -97,10 +97,34 @@ bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err) {
     return true;
 }
 
+/* `to` may be `from`. */
+static void mix_down(float *to, const float *from, int64_t frames, int64_t channels) {
+    for (int64_t t = 0; t < frames; t++) {
+        double sum = 0;
+        for (int64_t c = 0; c < channels; c++)
+            sum += from[t * channels + c];
+        to[t] = (float)(sum / (double)channels);
+    }
+}
+
+/* Returns the number of frames read. */
+static int64_t read_some(const Sound *sound, float *into, int64_t frames) {
+    const int64_t channels = sound->info.channels;
+    if (!sound->mono || channels == 1)
+        return sf_readf_float(sound->handle, into, frames);
+    float block[1 << 14]; /* libsndfile allows 1024 channels */
+    int64_t done = 0;
+    for (int64_t got = 1; got > 0 && done < frames && sf_error(sound->handle) == SF_ERR_NO_ERROR; done += got) {
+        got = sf_readf_float(sound->handle, block, RN_MIN(frames - done, (int64_t)RN_COUNT(block) / channels));
+        mix_down(into + done, block, got, channels);
+    }
+    return done;
+}
+
 /* Reads up to `limit` frames. More than the file could hold take memory only as they come: headers can lie. */
 static bool read_frames(Sound *sound, int64_t limit, RnArena *arena, RnArray *samples) {
     enum { FIRST_SAMPLES = 1 << 22, MOST_FRAMES_A_BYTE = 64 };
-    const int64_t channels = sound->info.channels, most = RN_MAX_SAMPLES / channels;
+    const int64_t channels = sound->mono ? 1 : sound->info.channels, most = RN_MAX_SAMPLES / sound->info.channels;
     *samples = (RnArray){.dtype = RN_F32, .ndim = 2, .shape = {0, channels}};
     const bool plausible = (uint64_t)limit / MOST_FRAMES_A_BYTE <= sound->file->size / (uint64_t)channels;
     for (int64_t room = plausible ? limit : FIRST_SAMPLES / channels;; room *= 4) {
@@ -112,8 +136,7 @@ static bool read_frames(Sound *sound, int64_t limit, RnArena *arena, RnArray *sa
         if (done > 0)
             memcpy(larger.data, samples->data, rn_array_bytes(samples));
         samples->data = larger.data;
-        samples->shape[0] +=
-            sf_readf_float(sound->handle, (float *)larger.data + done * channels, larger.shape[0] - done);
+        samples->shape[0] += read_some(sound, (float *)larger.data + done * channels, larger.shape[0] - done);
         if (samples->shape[0] < larger.shape[0] || samples->shape[0] == limit)
             return !sound->failed;
         if (samples->shape[0] == most)
@@ -162,14 +185,22 @@ static bool decode_as_vorbis(const RnSoundFile *file, RnArena *arena, RnArray *s
            rn_vorbis_decode((RnSpan){bytes, file->size}, arena, samples, rate);
 }
 
-bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, RnArena *arena, RnArray *samples, int64_t *rate,
-                     RnError *err) {
-    if (excerpt.start == 0 && !excerpt.has_end && decode_as_vorbis(file, arena, samples, rate))
+bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, bool mono, RnArena *arena, RnArray *samples,
+                     RnSoundInfo *info, RnError *err) {
+    if (excerpt.start == 0 && !excerpt.has_end && decode_as_vorbis(file, arena, samples, &info->rate)) {
+        info->frames = samples->shape[0];
+        info->channels = samples->shape[1];
+        if (mono && info->channels > 1) {
+            mix_down(samples->data, samples->data, info->frames, info->channels);
+            samples->shape[1] = 1;
+        }
         return true;
+    }
     Sound sound;
     if (!open_sound(&sound, file, err))
         return false;
-    *rate = sound.info.rate;
+    *info = sound.info;
+    sound.mono = mono;
     const bool ok = read_excerpt(&sound, excerpt, arena, samples);
     sf_close(sound.handle);
     return ok;
@@ -218,9 +249,9 @@ bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err) {
     return fail_not_built(err);
 }
 
-bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, RnArena *arena, RnArray *samples, int64_t *rate,
-                     RnError *err) {
-    (void)file, (void)excerpt, (void)arena, (void)samples, (void)rate;
+bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, bool mono, RnArena *arena, RnArray *samples,
+                     RnSoundInfo *info, RnError *err) {
+    (void)file, (void)excerpt, (void)mono, (void)arena, (void)samples, (void)info;
     return fail_not_built(err);
 }
 

@@ -31,8 +31,9 @@ bool rn_sound_has_extension(RnSpan name);
 
 /* Reads just the header. */
 RN_MUST_USE bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err);
-/* samples becomes float32 [frames, channels]. A file that is shorter than it says is an error. */
-RN_MUST_USE bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, RnArena *arena, RnArray *samples,
-                                 int64_t *rate, RnError *err);
+/* samples becomes float32 [frames, channels], or with `mono` their mean, [frames, 1]. info gets the file's rate and
+ * channels. A file that is shorter than it says is an error. */
+RN_MUST_USE bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, bool mono, RnArena *arena,
+                                 RnArray *samples, RnSoundInfo *info, RnError *err);
 /* Fills an empty buffer with a WAV file that keeps the samples exactly: 16 bits if that is enough, else floats. */
 RN_MUST_USE bool rn_sound_encode(const float *samples, RnSoundInfo info, RnBuffer *out, RnError *err);

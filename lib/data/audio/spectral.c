@@ -114,10 +114,8 @@ RN_FOR_EACH_ISA static void cut_frames(const RnSpectral *spectral, const Batch *
     RnFftLanes first_squares = {0}, second_squares = {0};
     for (size_t i = 0; i < size; i++) {
         const double *x = batch->samples + i, *y = x + RN_FFT_LANES * step;
-        const RnFftLanes first = {x[0],        x[step],     x[2 * step], x[3 * step],
-                                  x[4 * step], x[5 * step], x[6 * step], x[7 * step]};
-        const RnFftLanes second = {y[0],        y[step],     y[2 * step], y[3 * step],
-                                   y[4 * step], y[5 * step], y[6 * step], y[7 * step]};
+        const RnFftLanes first = {x[0], x[step], x[2 * step], x[3 * step]};
+        const RnFftLanes second = {y[0], y[step], y[2 * step], y[3 * step]};
         first_squares += first * first;
         second_squares += second * second;
         batch->columns[i].re = first * spectral->window[i];

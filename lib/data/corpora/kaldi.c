@@ -22,45 +22,64 @@ static const RnOptionSpec options[] = {
 
 enum { KEY, VALUE, LINE, FIELD_COUNT };
 
+/* A file whose lines are looked up by key. The one that lists the utterances is only walked. */
 typedef struct {
     const char *path; /* NULL if there is no such file */
     RnRows rows;
+    bool *used; /* by row */
 } Listing;
 
 typedef struct {
     Kaldi *self;
     const RnDatasetSetup *setup;
-    Listing recordings, segments, texts, speakers;
-    RnArena arena; /* of one utterance */
+    Listing recordings, texts, speakers; /* recordings: only if there are segments */
+    RnArena arena;                       /* of one utterance */
 } Folder;
 
-static bool read_listing(const Folder *folder, const char *name, Listing *listing, RnError *err) {
-    const char *path = rn_path_join(folder->setup->arena, folder->self->path, name);
-    if (listing != &folder->recordings && !rn_file_exists(path))
-        return true;
+static const char *path_of(const Folder *folder, const char *name) {
+    return rn_path_join(folder->setup->arena, folder->self->path, name);
+}
+
+static bool read_listing(const char *path, Listing *listing, RnError *err) {
     listing->path = path;
     RnTextFile file;
     bool ok = rn_text_file_open(&file, path, err);
     for (RnSpan line, key; ok && rn_text_file_filled_line(&file, &line) && rn_span_next_word(&line, &key);) {
         int64_t earlier = -1;
-        ok = (rn_utf8_check(line, err) || rn_text_file_wrap(&file, err)) &&
-             rn_rows_add_keyed(&listing->rows, (RnSpan[]){key, rn_span_trim(line), RN_FIELD(file.line)}, FIELD_COUNT,
-                               &earlier, err) &&
-             (earlier < 0 ||
-              rn_fail(err, "%s:%" PRId64 ": duplicate tag \"%.*s\"", path, file.line, RN_SPAN_BRIEF(key)));
+        ok = (rn_utf8_check(line, err) &&
+              rn_rows_add_keyed(&listing->rows, (RnSpan[]){key, rn_span_trim(line), RN_FIELD(file.line)}, FIELD_COUNT,
+                                &earlier, err) &&
+              (earlier < 0 || rn_fail(err, "duplicate tag \"%.*s\"", RN_SPAN_BRIEF(key)))) ||
+             rn_text_file_wrap(&file, err);
     }
     rn_text_file_close(&file);
+    listing->used = rn_alloc((size_t)rn_rows_count(&listing->rows) + 1, sizeof *listing->used);
     return ok;
+}
+
+static bool read_optional_listing(const char *path, Listing *listing, RnError *err) {
+    return !rn_file_exists(path) || read_listing(path, listing, err);
+}
+
+static void free_listing(Listing *listing) {
+    rn_rows_free(&listing->rows);
+    free(listing->used);
 }
 
 static bool look_up(Folder *folder, const Listing *listing, RnSpan key, RnSpan *value, RnError *err) {
     RnSpan fields[VALUE + 1];
+    int64_t row;
     if (!listing->path)
         return true;
-    if (!rn_rows_look_up(&listing->rows, key, fields, RN_COUNT(fields), &folder->arena, err))
+    if (!rn_rows_find(&listing->rows, key, &row, err))
         return false;
+    if (row < 0)
+        return rn_fail(err, "\"%.*s\" is not in %s", RN_SPAN_BRIEF(key), listing->path);
+    if (!rn_rows_get(&listing->rows, row, fields, RN_COUNT(fields), &folder->arena, err))
+        return false;
+    listing->used[row] = true;
     *value = fields[VALUE];
-    return value->text || rn_fail(err, "\"%.*s\" is not in %s", RN_SPAN_BRIEF(key), listing->path);
+    return true;
 }
 
 static bool read_segment(Folder *folder, RnSpan rest, RnUtterance *utterance, RnError *err) {
@@ -93,56 +112,58 @@ static bool resolve_audio(Folder *folder, RnSpan *audio, RnError *err) {
     return true;
 }
 
-static bool add_utterance(Folder *folder, const Listing *listing, int64_t row, RnError *err) {
-    RnSpan fields[FIELD_COUNT];
+static bool add_utterance(Folder *folder, RnSpan tag, RnSpan rest, int64_t line, RnError *err) {
     rn_arena_reset(&folder->arena);
-    if (!rn_rows_get(&listing->rows, row, fields, FIELD_COUNT, &folder->arena, err))
-        return false;
-    RnUtterance utterance = {.tag = fields[KEY], .audio = fields[VALUE]};
-    memcpy(&utterance.place.line, fields[LINE].text, sizeof utterance.place.line);
-    const bool ok = (!folder->segments.path || read_segment(folder, fields[VALUE], &utterance, err)) &&
-                    resolve_audio(folder, &utterance.audio, err) &&
-                    look_up(folder, &folder->texts, utterance.tag, &utterance.text, err) &&
-                    look_up(folder, &folder->speakers, utterance.tag, &utterance.speaker, err) &&
-                    rn_corpus_add(&folder->self->corpus, &utterance, err);
-    return ok || rn_wrap(err, "%s:%" PRId64, listing->path, utterance.place.line) ||
-           rn_dataset_tolerate(folder->setup, err);
+    RnUtterance utterance = {
+        .tag = tag, .audio = {rn_arena_strndup(&folder->arena, rest.text, rest.size), rest.size}, .place.line = line};
+    return look_up(folder, &folder->texts, tag, &utterance.text, err) &&
+           look_up(folder, &folder->speakers, tag, &utterance.speaker, err) &&
+           (!folder->recordings.path || read_segment(folder, rest, &utterance, err)) &&
+           resolve_audio(folder, &utterance.audio, err) && rn_corpus_add(&folder->self->corpus, &utterance, err);
 }
 
-static bool check_text_has_audio(Folder *folder, const Listing *listing, int64_t row, RnError *err) {
-    RnSpan key, value;
+static bool add_utterances(Folder *folder, RnError *err) {
+    RnTextFile file;
+    bool ok = rn_text_file_open(&file, folder->self->corpus.listing, err);
+    for (RnSpan line, tag; ok && rn_text_file_filled_line(&file, &line) && rn_span_next_word(&line, &tag);)
+        ok = add_utterance(folder, tag, rn_span_trim(line), file.line, err) || rn_text_file_wrap(&file, err) ||
+             rn_dataset_tolerate(folder->setup, err);
+    rn_text_file_close(&file);
+    return ok;
+}
+
+static bool fail_spare_text(Folder *folder, int64_t row, RnError *err) {
+    RnSpan fields[FIELD_COUNT];
+    int64_t line;
     rn_arena_reset(&folder->arena);
-    return (rn_rows_get(&folder->texts.rows, row, &key, 1, &folder->arena, err) &&
-            look_up(folder, listing, key, &value, err)) ||
-           rn_wrap(err, "%s", folder->texts.path) || rn_dataset_tolerate(folder->setup, err);
+    if (!rn_rows_get(&folder->texts.rows, row, fields, FIELD_COUNT, &folder->arena, err))
+        return false;
+    memcpy(&line, fields[LINE].text, sizeof line);
+    return rn_fail(err, "%s:%" PRId64 ": \"%.*s\" is not in %s", folder->texts.path, line, RN_SPAN_BRIEF(fields[KEY]),
+                   folder->self->corpus.listing);
 }
 
 static bool read_folder(Folder *folder, RnError *err) {
-    if (!read_listing(folder, "wav.scp", &folder->recordings, err) ||
-        !read_listing(folder, "segments", &folder->segments, err) ||
-        !read_listing(folder, "text", &folder->texts, err) || !read_listing(folder, "utt2spk", &folder->speakers, err))
-        return false;
-    const Listing *listing = folder->segments.path ? &folder->segments : &folder->recordings;
     RnCorpus *corpus = &folder->self->corpus;
-    corpus->listing = listing->path;
+    const char *recordings = path_of(folder, "wav.scp"), *segments = path_of(folder, "segments");
+    corpus->listing = rn_file_exists(segments) ? segments : recordings;
+    if ((corpus->listing == segments && !read_listing(recordings, &folder->recordings, err)) ||
+        !read_optional_listing(path_of(folder, "text"), &folder->texts, err) ||
+        !read_optional_listing(path_of(folder, "utt2spk"), &folder->speakers, err))
+        return false;
     corpus->has = (RnCorpusKeys){.audio = true, .text = folder->texts.path, .speaker = folder->speakers.path};
-    for (int64_t row = 0; row < rn_rows_count(&listing->rows); row++)
-        if (!add_utterance(folder, listing, row, err))
-            return false;
-    const bool has_spare_texts = rn_rows_count(&folder->texts.rows) > rn_corpus_count(corpus);
-    for (int64_t row = 0; has_spare_texts && row < rn_rows_count(&folder->texts.rows); row++)
-        if (!check_text_has_audio(folder, listing, row, err))
-            return false;
-    return true;
+    bool ok = add_utterances(folder, err);
+    for (int64_t row = 0; ok && row < rn_rows_count(&folder->texts.rows); row++)
+        ok = folder->texts.used[row] || fail_spare_text(folder, row, err) || rn_dataset_tolerate(folder->setup, err);
+    return ok;
 }
 
 static bool open_kaldi(void *state, const RnDatasetSetup *setup, RnError *err) {
     Folder folder = {.self = state, .setup = setup};
     const bool ok = read_folder(&folder, err);
-    rn_rows_free(&folder.recordings.rows);
-    rn_rows_free(&folder.segments.rows);
-    rn_rows_free(&folder.texts.rows);
-    rn_rows_free(&folder.speakers.rows);
+    free_listing(&folder.recordings);
+    free_listing(&folder.texts);
+    free_listing(&folder.speakers);
     rn_arena_free(&folder.arena);
     return ok && rn_corpus_finish(&folder.self->corpus, setup, folder.self->path, err);
 }
