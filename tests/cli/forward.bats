@@ -1,8 +1,8 @@
 load helpers
 
-# Runs Python from standard input, with the models and references of forward_models.py at hand.
+# Runs Python from standard input, with forward_models.py at hand. It is Debian's, which has python3-numpy.
 py() {
-    PYTHONDONTWRITEBYTECODE=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH=$BATS_TEST_DIRNAME python3 -c "from forward_models import *
+    PYTHONDONTWRITEBYTECODE=1 OPENBLAS_NUM_THREADS=1 PYTHONPATH=$BATS_TEST_DIRNAME /usr/bin/python3 -c "from forward_models import *
 $(cat)"
 }
 
