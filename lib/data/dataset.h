@@ -1,4 +1,4 @@
-/* Datasets, for those who read them. rn-dataset(5) lists the classes; dataset_type.h is for those who add one. */
+/* Datasets, for those who read them. rn-reference(5) lists the classes; dataset_type.h is for those who add one. */
 #pragma once
 
 #include "tensor/schema.h"
@@ -17,7 +17,7 @@ typedef struct {
      * partition_epoch, and is begun with the training epoch's number. */
     const char *ordering;
     bool is_evaluation; /* stands for "sorted", unless `ordering` is set */
-    bool whole; /* partition_epoch and repeat_epoch count as 1, so that an epoch has every sequence once */
+    bool whole;         /* partition_epoch and repeat_epoch count as 1, so that an epoch has every sequence once */
     int64_t random_seed_offset;       /* for a dataset that sets none: a parent's, or RETURNN's 16127 * rank */
     int64_t shard_index, shard_count; /* read only this share */
     int64_t rank, rank_count;         /* in distributed training; for distrib_shard_files */

@@ -68,7 +68,7 @@ static const RnValue *resolve_file(RnArena *arena, const char *path, const struc
     if (S_ISDIR(status->st_mode)) {
         const RnValue *spec = recognise(arena, path, NULL, 0);
         if (!spec)
-            rn_fail(err, "%s: the folder is not laid out like a known corpus; see rn-dataset(5)", path);
+            rn_fail(err, "%s: the folder is not laid out like a known corpus; see rn-dump-dataset(1)", path);
         return spec;
     }
     if (!S_ISREG(status->st_mode))

@@ -1,0 +1,13 @@
+# The Python that reads Arrow and Parquet files is built into the library, so that the programs need no files beside them.
+ROW_SERVER_SCRIPTS := $(BUILD)/gen/rn_stream.inc $(BUILD)/gen/serve_rows.inc
+GENERATED += $(ROW_SERVER_SCRIPTS)
+
+$(BUILD)/gen/rn_stream.inc: python/rn_stream.py
+$(BUILD)/gen/serve_rows.inc: lib/data/arrow/serve_rows.py
+$(ROW_SERVER_SCRIPTS):
+	@mkdir -p $(@D)
+	$(call SAY,GEN)od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+
+.PHONY: bench-data
+bench-data: $(BUILD)/bin/rn-dump-dataset ## time the loading of datasets beside RETURNN; PYTHON must have it
+	PATH=$(abspath $(BUILD))/bin:$$PATH $(or $(PYTHON),python3) bench/data/loading.py $(ARGS)
