@@ -1,0 +1,212 @@
+/* A call to the library costs as much as reading many kilobytes, so contiguous data is read without it, and chunked
+ * data a whole band of rows at a time. */
+#include "data/hdf/private.h"
+
+#ifdef RN_HAVE_HDF5
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_BAND_BYTES = 512 << 10 };
+enum { MAX_EXPANSION = 1100 }; /* no compression does better */
+
+bool rn_hdf5_has(RnHdf5File *file, const char *name) {
+    rn_hdf5_lock();
+    return rn_hdf5_unlock(rn_hdf5_wake_library(file, &(RnError){0}) && H5Lexists(file->id, name, H5P_DEFAULT) > 0);
+}
+
+static herr_t collect_name(hid_t group, const char *name, const H5L_info_t *info, void *names) {
+    (void)group;
+    (void)info;
+    rn_buffer_add(names, name, strlen(name) + 1);
+    return 0;
+}
+
+bool rn_hdf5_list(RnHdf5File *file, const char *group, RnArena *arena, RnStrings *names, RnError *err) {
+    RnBuffer all = {0};
+    rn_hdf5_lock();
+    const bool ok = rn_hdf5_unlock(rn_hdf5_wake_library(file, err) &&
+                                   rn_hdf5_check(H5Literate_by_name(file->id, group, H5_INDEX_NAME, H5_ITER_INC, NULL,
+                                                                    collect_name, &all, H5P_DEFAULT) >= 0,
+                                                 file, group, err));
+    const char **items = rn_arena_alloc(arena, all.size / 2 + 1, sizeof *items);
+    *names = (RnStrings){items, 0};
+    for (size_t at = 0; at < all.size; at += strlen(all.data + at) + 1)
+        items[names->count++] = rn_arena_strdup(arena, all.data + at);
+    rn_buffer_free(&all);
+    return ok;
+}
+
+static bool read_form(RnHdf5Array *array, RnError *err) {
+    const RnHdf5Storage *storage = array->storage;
+    array->is_text = H5Tget_class(storage->type) == H5T_STRING;
+    bool known = array->is_text;
+    for (int dtype = 0; !known && dtype < RN_DTYPE_COUNT; dtype++) {
+        const hid_t type = rn_hdf5_type_of((RnDtype)dtype);
+        known = type >= 0 && H5Tequal(type, storage->type) > 0;
+        array->form.dtype = (RnDtype)dtype;
+        rn_hdf5_release(type);
+    }
+    const hid_t space = H5Dget_space(storage->id);
+    hsize_t shape[H5S_MAX_RANK];
+    array->form.ndim = H5Sget_simple_extent_dims(space, shape, NULL);
+    rn_hdf5_release(space);
+    if (!known || array->form.ndim < 1 || array->form.ndim > (array->is_text ? 1 : RN_MAX_AXES))
+        return rn_fail(err, "expected numbers with 1 to %d axes, or a list of texts", RN_MAX_AXES);
+    for (int axis = 0; axis < array->form.ndim; axis++)
+        array->form.shape[axis] = (int64_t)shape[axis];
+    return rn_array_check_shape(&array->form, err);
+}
+
+static bool plan_reading(RnHdf5Array *array, RnError *err) {
+    RnHdf5Storage *storage = array->storage;
+    const RnArray *form = &array->form;
+    const hid_t creation = H5Dget_create_plist(storage->id), stored_type = H5Dget_type(storage->id);
+    const H5D_layout_t layout = H5Pget_layout(creation);
+    const bool is_raw = !array->is_text && H5Tequal(stored_type, storage->type) > 0 && H5Pget_nfilters(creation) == 0;
+    hsize_t chunk[H5S_MAX_RANK] = {0};
+    if (layout == H5D_CHUNKED && H5Pget_chunk(creation, H5S_MAX_RANK, chunk) == form->ndim && !array->is_text &&
+        chunk[0] <= MAX_BAND_BYTES / RN_MAX(rn_array_row_bytes(form), 1)) {
+        storage->band_rows = (int64_t)chunk[0];
+        storage->chunk_columns = !is_raw ? 0 : form->ndim == 1 ? 1 : chunk[1] <= 1 << 16 ? (int64_t)chunk[1] : 0;
+        for (int axis = 2; axis < form->ndim; axis++)
+            storage->chunk_columns = (int64_t)chunk[axis] == form->shape[axis] ? storage->chunk_columns : 0;
+    }
+    if (layout == H5D_CONTIGUOUS && is_raw && H5Dget_storage_size(storage->id) > 0)
+        storage->offset = H5Dget_offset(storage->id);
+    rn_hdf5_release(stored_type);
+    rn_hdf5_release(creation);
+    const uint64_t items = (uint64_t)RN_MAX(rn_array_count(form), form->shape[0]), width = H5Tget_size(storage->type);
+    return layout == H5D_VIRTUAL || (width > 0 && items / MAX_EXPANSION <= storage->file->size / width) ||
+           rn_fail(err, "shape %s is too large for a file of %" PRIu64 " bytes",
+                   rn_shape_text(form->shape, form->ndim).text, storage->file->size);
+}
+
+bool rn_hdf5_find(RnHdf5File *file, const char *name, RnHdf5Array *array, RnError *err) {
+    if (!rn_hdf5_has(file, name))
+        return rn_fail(err, "%s: has no \"%s\", expected an HDF file in RETURNN's layout", file->name, name);
+    rn_hdf5_lock();
+    *array = (RnHdf5Array){.storage = RN_ARENA_NEW(&file->arena, RnHdf5Storage)};
+    *array->storage =
+        (RnHdf5Storage){file, rn_arena_strdup(&file->arena, name), -1, -1, HADDR_UNDEF, .band_number = -1};
+    RN_PUSH(&file->arrays, array->storage);
+    return rn_hdf5_unlock(
+        rn_hdf5_wake_array(array->storage, err) &&
+        ((read_form(array, err) && plan_reading(array, err)) || rn_wrap(err, "%s: %s", file->name, name)));
+}
+
+static hid_t open_attribute(RnHdf5File *file, const char *object, const char *name, hssize_t *count) {
+    const hid_t attribute = rn_hdf5_wake_library(file, &(RnError){0})
+                                ? H5Aopen_by_name(file->id, object, name, H5P_DEFAULT, H5P_DEFAULT)
+                                : -1;
+    const hid_t space = attribute >= 0 ? H5Aget_space(attribute) : -1;
+    *count = space >= 0 ? H5Sget_simple_extent_npoints(space) : 0;
+    rn_hdf5_release(space);
+    return attribute;
+}
+
+int64_t rn_hdf5_get_integer(RnHdf5File *file, const char *object, const char *name) {
+    int64_t values[2] = {0};
+    hssize_t count;
+    rn_hdf5_lock();
+    const hid_t attribute = open_attribute(file, object, name, &count);
+    const bool ok = count >= 1 && count <= 2 && H5Aread(attribute, H5T_NATIVE_INT64, values) >= 0;
+    rn_hdf5_release(attribute);
+    return rn_hdf5_unlock(ok) ? values[0] : 0;
+}
+
+const char *rn_hdf5_get_text(RnHdf5File *file, const char *name, RnArena *arena) {
+    hssize_t count;
+    char *text = NULL;
+    rn_hdf5_lock();
+    const hid_t attribute = open_attribute(file, "/", name, &count), type = rn_hdf5_text_type();
+    const char *copy = count == 1 && H5Aread(attribute, type, &text) >= 0 && text ? rn_arena_strdup(arena, text) : NULL;
+    H5free_memory(text);
+    rn_hdf5_release(type);
+    rn_hdf5_release(attribute);
+    rn_hdf5_unlock(true);
+    return copy;
+}
+
+/* False, with no error, where a chunk was never written: the library knows what to fill in. */
+static bool read_raw_band(const RnHdf5Array *array, int64_t first, int64_t rows) {
+    RnHdf5Storage *storage = array->storage;
+    const size_t row = rn_array_row_bytes(&array->form);
+    const size_t columns = array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1, cell = row / columns;
+    const size_t width = (size_t)storage->chunk_columns * cell, chunk_size = width * (size_t)storage->band_rows;
+    if (width != row && !rn_buffer_reserve(&storage->chunk, chunk_size, &(RnError){0}))
+        return false;
+    char *chunk = width == row ? storage->band.data : storage->chunk.data;
+    for (size_t column = 0; column < columns; column += (size_t)storage->chunk_columns) {
+        const hsize_t place[RN_MAX_AXES] = {(hsize_t)first, column};
+        hsize_t stored = 0;
+        uint32_t filters;
+        if (H5Dget_chunk_storage_size(storage->id, place, &stored) < 0 || stored != chunk_size ||
+            H5Dread_chunk(storage->id, H5P_DEFAULT, place, &filters, chunk) < 0)
+            return false;
+        for (size_t i = 0; width != row && i < (size_t)rows; i++)
+            memcpy(storage->band.data + i * row + column * cell, chunk + i * width, RN_MIN(width, row - column * cell));
+    }
+    return true;
+}
+
+static bool read_bands(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, RnError *err) {
+    RnHdf5Storage *storage = array->storage;
+    const size_t row = rn_array_row_bytes(&array->form);
+    if (!rn_buffer_reserve(&storage->band, (size_t)storage->band_rows * row, err))
+        return false;
+    for (int64_t at = first, end = first + rows; at < end;) {
+        const int64_t number = at / storage->band_rows, band_start = number * storage->band_rows;
+        const int64_t band_end = RN_MIN(band_start + storage->band_rows, array->form.shape[0]);
+        if (number != storage->band_number) {
+            storage->band_number = -1;
+            if (!(storage->chunk_columns > 0 && read_raw_band(array, band_start, band_end - band_start)) &&
+                !rn_hdf5_transfer_rows(array, band_start, band_end - band_start, false, storage->band.data, err))
+                return false;
+            storage->band_number = number;
+        }
+        const int64_t stop = RN_MIN(end, band_end);
+        memcpy(into + (size_t)(at - first) * row, storage->band.data + (size_t)(at - band_start) * row,
+               (size_t)(stop - at) * row);
+        at = stop;
+    }
+    return true;
+}
+
+bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, void *into, RnError *err) {
+    RnHdf5Storage *storage = array->storage;
+    const size_t row = rn_array_row_bytes(&array->form);
+    if (rows == 0 || row == 0)
+        return true;
+    if (storage->offset != HADDR_UNDEF)
+        return rn_hdf5_read_directly(storage->file, storage->offset + (size_t)first * row, (size_t)rows * row, into,
+                                     err);
+    rn_hdf5_lock();
+    return rn_hdf5_unlock(rn_hdf5_wake_array(storage, err) &&
+                          (storage->band_rows > 0 && (storage->chunk_columns > 0 || rows <= 4 * storage->band_rows)
+                               ? read_bands(array, first, rows, into, err)
+                               : rn_hdf5_transfer_rows(array, first, rows, false, into, err)));
+}
+
+bool rn_hdf5_read_texts(const RnHdf5Array *array, int64_t first, int64_t rows, RnBuffer *into, RnError *err) {
+    RnHdf5Storage *storage = array->storage;
+    rn_hdf5_lock();
+    if (rows == 0 || !rn_hdf5_wake_array(storage, err))
+        return rn_hdf5_unlock(rows == 0);
+    const bool is_variable = H5Tis_variable_str(storage->type) > 0;
+    const size_t width = is_variable ? sizeof(char *) : H5Tget_size(storage->type);
+    char *items = rn_try_alloc((size_t)rows, width, err);
+    const bool ok =
+        items && rn_hdf5_transfer_rows(array, first, rows, false, memset(items, 0, (size_t)rows * width), err);
+    for (size_t i = 0; ok && i < (size_t)rows; i++) {
+        char *text = is_variable ? ((char **)items)[i] : items + i * width;
+        rn_buffer_add(into, text ? text : "", !text ? 0 : is_variable ? strlen(text) : strnlen(text, width));
+        rn_buffer_add_char(into, '\0');
+        if (is_variable)
+            H5free_memory(text);
+    }
+    free(items);
+    return rn_hdf5_unlock(ok);
+}
+
+#endif
