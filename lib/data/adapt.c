@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "data/audio/resample.h"
+#include "data/cache.h"
 #include "data/dataset.h"
 
 static int64_t channels(const RnKey *key) {
@@ -173,7 +174,9 @@ void rn_adapter_free(RnAdapter *adapter) {
 }
 
 static bool describe_vocab(RnSchema *schema, RnKey *key, bool has_dim, RnError *err) {
-    RnVocab *vocab = rn_vocab_open(key->vocab, err);
+    RnCachedFiles held = {0};
+    RnVocab *vocab = rn_vocab_open(rn_cache_resolve(&schema->arena, key->vocab, &held), err);
+    rn_cache_release_all(&held);
     if (!vocab)
         return false;
     const int64_t size = rn_vocab_size(vocab);

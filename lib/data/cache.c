@@ -1,5 +1,6 @@
 #include "data/cache_folder.h"
 
+#include "base/config.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/map.h"
@@ -190,4 +191,30 @@ void rn_cache_release(RnCachedFile *file) {
     }
     free(file->path);
     free(file);
+}
+
+const RnValue *rn_cache_resolve(RnArena *arena, const RnValue *value, RnCachedFiles *held) {
+    const bool is_marked = value->kind == RN_VALUE_STRING && rn_has_prefix(value->string, RN_CACHED_PREFIX);
+    if (!is_marked && value->kind != RN_VALUE_LIST && value->kind != RN_VALUE_DICT)
+        return value;
+    RnValue *copy = rn_arena_copy(arena, value, sizeof *value);
+    if (is_marked) {
+        RnCachedFile *file = rn_cache_acquire(value->string + strlen(RN_CACHED_PREFIX));
+        RN_PUSH(held, file);
+        copy->string = rn_arena_strdup(arena, file->path);
+        copy->count = strlen(copy->string);
+        return copy;
+    }
+    copy->items = rn_arena_alloc(arena, value->count + 1, sizeof(const RnValue *));
+    copy->capacity = value->count;
+    for (size_t i = 0; i < value->count; i++)
+        copy->items[i] = rn_cache_resolve(arena, value->items[i], held);
+    return copy;
+}
+
+void rn_cache_release_all(RnCachedFiles *held) {
+    for (size_t i = 0; i < held->count; i++)
+        rn_cache_release(held->items[i]);
+    free(held->items);
+    *held = (RnCachedFiles){0};
 }

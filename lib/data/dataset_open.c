@@ -61,11 +61,18 @@ const RnOptionSpec rn_dataset_shared_options[] = {
     {0},
 };
 
+static bool is_copy(const RnDataset *dataset, const char *path) {
+    for (size_t i = 0; i < dataset->option_files.count; i++)
+        if (strcmp(rn_cached_file_path(dataset->option_files.items[i]), path) == 0)
+            return true;
+    return false;
+}
+
 const char *rn_dataset_local_path(const RnDatasetSetup *setup, const char *path) {
     RnDataset *dataset = setup->dataset;
     if (rn_has_prefix(path, RN_CACHED_PREFIX))
         path += strlen(RN_CACHED_PREFIX);
-    else if (!dataset->options.use_cache_manager)
+    else if (!dataset->options.use_cache_manager || is_copy(dataset, path))
         return path;
     RnCachedFile *file = rn_cache_acquire(path);
     pthread_mutex_lock(&dataset->files_lock);
@@ -214,11 +221,27 @@ static bool make_vocab(RnDataset *dataset, RnError *err) {
     return next == RN_NEXT_END;
 }
 
+/* A class resolves the cf() of its corpus itself, since other files may lie relative to that, and a child its own.
+ * This is for the rest: vocabularies, statistics, lists, and the arguments of filters. */
+static const RnValue *resolve_option_files(RnDataset *dataset, const RnValue *spec) {
+    RnValue *resolved = rn_arena_copy(&dataset->arena, spec, sizeof *spec);
+    resolved->items = rn_arena_copy(&dataset->arena, spec->items, spec->count * sizeof(const RnValue *));
+    resolved->capacity = spec->count;
+    for (size_t i = 0; i < spec->count; i++) {
+        const char *name = spec->keys[i]->kind == RN_VALUE_STRING ? spec->keys[i]->string : "";
+        const bool holds_options = spec->items[i]->kind == RN_VALUE_DICT && !rn_has_prefix(name, "dataset");
+        if (holds_options || rn_has_suffix(name, "_file") || rn_has_prefix(name, "map_seq"))
+            resolved->items[i] = rn_cache_resolve(&dataset->arena, spec->items[i], &dataset->option_files);
+    }
+    return resolved;
+}
+
 static bool open_class(RnDataset *dataset, const RnValue *spec, const RnDatasetContext *context, RnError *err) {
     const RnDatasetType *type = find_type(spec, err);
     if (!type)
         return false;
     dataset->type = type;
+    spec = resolve_option_files(dataset, spec);
     dataset->self = rn_alloc(1, RN_MAX(type->size, 1));
     if (!read_options(dataset, spec, context, err)) {
         rn_wrap(err, "%s", type->name);
@@ -291,10 +314,9 @@ void rn_dataset_close(RnDataset *dataset) {
         dataset->type->close(dataset->self);
     for (size_t i = 0; i < dataset->children.count; i++)
         rn_dataset_close(dataset->children.items[i]);
-    for (size_t i = 0; i < dataset->cached_files.count; i++)
-        rn_cache_release(dataset->cached_files.items[i]);
+    rn_cache_release_all(&dataset->cached_files);
+    rn_cache_release_all(&dataset->option_files);
     free(dataset->children.items);
-    free(dataset->cached_files.items);
     free(dataset->order.items);
     free(dataset->self);
     pthread_mutex_destroy(&dataset->files_lock);

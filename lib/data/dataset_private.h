@@ -31,7 +31,8 @@ struct RnDataset {
     const RnDataset *parent;
     RN_LIST(RnDataset *) children;
     pthread_mutex_t files_lock;
-    RN_LIST(RnCachedFile *) cached_files;
+    RnCachedFiles cached_files,
+        option_files; /* the class has asked for the first, and the second are cf() in options */
     atomic_bool interrupted;
 
     /* The epoch in progress. */
