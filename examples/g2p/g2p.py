@@ -1,4 +1,4 @@
-# A Transformer from letters to phones: 3 + 3 layers of 128, 1.4 million parameters.
+# A Transformer from letters to phones: 4 + 2 layers of 128, 1.1 million parameters.
 labels = {"bos_label": "</s>", "eos_label": "</s>", "unknown_label": None}
 train = {
     "class": "TextDataset",
@@ -10,10 +10,17 @@ train = {
 }
 dev = "out/dev.tsv"
 
-size = {"model_dim": 128, "num_layers": 3, "num_heads": 4, "dropout": 0.05, "att_dropout": 0.0}
+size = {"model_dim": 128, "num_heads": 4, "dropout": 0.05, "att_dropout": 0.0}
+size["ff"] = {"class": "FeedForwardGated", "ff_dim": 256}
 network = {
-    "encoder": {"class": "TransformerEncoder", "from": "data", **size},
-    "output": {"class": "TransformerDecoder", "from": "bos:classes", "encoder": "encoder", **size},
+    "encoder": {
+        "class": "TransformerEncoder",
+        "from": "data",
+        "num_layers": 4,
+        "layer_opts": {"self_att": {"class": "RotaryPosSelfAttention"}},
+        **size,
+    },
+    "output": {"class": "TransformerDecoder", "from": "bos:classes", "encoder": "encoder", "num_layers": 2, **size},
 }
 losses = {
     "ce": {
@@ -28,12 +35,11 @@ losses = {
 search = {"decoder": "output", "beam_size": 4, "length_normalization_exponent": 0}
 
 rf_dropout_broadcast = False
-torch_amp = "bfloat16"
 batch_size = 10_000
-max_seqs = 192
-optimizer = {"class": "adamw", "betas": (0.9, 0.98), "weight_decay": 0.05}
+max_seqs = 128
+optimizer = {"class": "adamw", "betas": (0.9, 0.98), "weight_decay": 0.1}
 gradient_clip_global_norm = 1.0
-num_epochs = 12
-dynamic_learning_rate = {"epochs": [0, 0.7, num_epochs], "values": [1e-4, 3e-3, 1e-5]}
+num_epochs = 13
+dynamic_learning_rate = {"epochs": [0, 0.5, num_epochs], "values": [1e-4, 2.5e-3, 1e-5]}
 model = "out/model"
 learning_rate_file = "out/learning_rates"
