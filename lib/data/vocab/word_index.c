@@ -1,7 +1,8 @@
-/* Looking up words is most of the work of reading text. Short ones are found with one load and no loop. */
+/* Looking up words is most of the work of reading text. Short ones lie in the table itself, and mostly take one load.
+ */
 #include "data/vocab/vocab_type.h"
 
-enum { LONGEST = 11, KEY_SIZE = 12 };
+enum { LONGEST = 11, KEY_SIZE = 12, MAX_PROBES = 8 };
 
 static RnShortLabel key_of(const char readable[static KEY_SIZE], size_t size) {
     static const uint8_t masks[2 * KEY_SIZE] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
@@ -11,35 +12,55 @@ static RnShortLabel key_of(const char readable[static KEY_SIZE], size_t size) {
     return (RnShortLabel){.head = key.head & mask.head, .tail = (key.tail & mask.tail) | (uint32_t)size << 24};
 }
 
-static RnShortLabel *slot_of(const RnVocab *vocab, RnShortLabel key) {
-    return &vocab->short_labels[(key.head + key.tail * 0xbf58476d1ce4e5b9u) * 0x9e3779b97f4a7c15u >>
-                                vocab->short_label_shift];
+/* `readable` bytes from the word's start may be read. */
+static RnShortLabel key_of_word(RnSpan word, size_t readable) {
+    if (readable >= KEY_SIZE)
+        return key_of(word.text, word.size);
+    char padded[KEY_SIZE] = {0};
+    memcpy(padded, word.text, word.size);
+    return key_of(padded, word.size);
 }
 
-/* Of two words for one slot, the lower label stays: vocabularies are sorted by frequency. */
+static size_t home_of(const RnVocab *vocab, RnShortLabel key) {
+    return (key.head + key.tail * 0xbf58476d1ce4e5b9u) * 0x9e3779b97f4a7c15u >> vocab->short_label_shift;
+}
+
+/* The key's slot, else a free one. After MAX_PROBES taken ones, NULL. */
+static RnShortLabel *slot_of(const RnVocab *vocab, RnShortLabel key) {
+    RnShortLabel *slot = &vocab->short_labels[home_of(vocab, key)];
+    for (int i = 0; i < MAX_PROBES; i++, slot++)
+        if ((slot->head == key.head && slot->tail == key.tail) || slot->tail == 0)
+            return slot;
+    return NULL;
+}
+
+static bool is_short(RnSpan word) {
+    return word.size > 0 && word.size <= LONGEST;
+}
+
 void rn_vocab_index_words(RnVocab *vocab) {
     int bits = 1;
     while (((size_t)1 << bits) < 2 * vocab->labels.count)
         bits++;
     vocab->short_label_shift = 64 - bits;
-    vocab->short_labels = rn_arena_alloc(&vocab->arena, (size_t)1 << bits, sizeof *vocab->short_labels);
-    for (size_t i = vocab->labels.count; i-- > 0;) {
+    vocab->short_labels = rn_arena_alloc(&vocab->arena, ((size_t)1 << bits) + MAX_PROBES, sizeof *vocab->short_labels);
+    for (size_t i = 0; i < vocab->labels.count; i++) {
         const RnSpan word = vocab->labels.items[i];
-        if (word.size == 0 || word.size > LONGEST)
+        if (!is_short(word))
             continue;
-        char padded[KEY_SIZE] = {0};
-        memcpy(padded, word.text, word.size);
-        RnShortLabel entry = key_of(padded, word.size);
+        RnShortLabel entry = key_of_word(word, word.size), *slot = slot_of(vocab, entry);
         entry.label = rn_vocab_find(vocab, word.text, word.size);
-        *slot_of(vocab, entry) = entry;
+        if (slot)
+            *slot = entry;
     }
 }
 
+void rn_vocab_prefetch_word(const RnVocab *vocab, RnSpan word, size_t readable) {
+    if (is_short(word))
+        __builtin_prefetch(&vocab->short_labels[home_of(vocab, key_of_word(word, readable))]);
+}
+
 int32_t rn_vocab_find_word(const RnVocab *vocab, RnSpan word, size_t readable) {
-    if (word.size > 0 && word.size <= LONGEST && readable >= KEY_SIZE) {
-        const RnShortLabel key = key_of(word.text, word.size), *slot = slot_of(vocab, key);
-        if (slot->head == key.head && slot->tail == key.tail)
-            return slot->label;
-    }
-    return rn_vocab_find(vocab, word.text, word.size);
+    const RnShortLabel *slot = is_short(word) ? slot_of(vocab, key_of_word(word, readable)) : NULL;
+    return slot && slot->tail ? slot->label : rn_vocab_find(vocab, word.text, word.size);
 }

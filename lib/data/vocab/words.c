@@ -1,5 +1,7 @@
 #include "data/vocab/vocab_type.h"
 
+enum { GROUP_SIZE = 32 }; /* words whose look-ups wait for memory together */
+
 typedef struct {
     RnLabelListOptions list;
     bool single_whitespace_split;
@@ -60,12 +62,18 @@ static bool encode(const RnEncoding *encoding, RnSpan text) {
         return encode_spaced(encoding, text);
     RnLabels *labels = encoding->labels;
     labels->items = rn_grow(labels->items, &labels->capacity, labels->count + text.size / 2 + 1, sizeof *labels->items);
-    for (RnSpan word; rn_span_next_word(&text, &word);) {
-        const int32_t label = rn_vocab_find_word(encoding->vocab, word, word.size + text.size);
-        if (label >= 0)
-            labels->items[labels->count++] = label;
-        else if (!rn_encoding_add_unknown(encoding, word))
-            return false;
+    const char *end = text.text + text.size;
+    RnSpan group[GROUP_SIZE];
+    for (size_t count = GROUP_SIZE; count == GROUP_SIZE;) {
+        for (count = 0; count < GROUP_SIZE && rn_span_next_word(&text, &group[count]); count++)
+            rn_vocab_prefetch_word(encoding->vocab, group[count], (size_t)(end - group[count].text));
+        for (size_t i = 0; i < count; i++) {
+            const int32_t label = rn_vocab_find_word(encoding->vocab, group[i], (size_t)(end - group[i].text));
+            if (label >= 0)
+                labels->items[labels->count++] = label;
+            else if (!rn_encoding_add_unknown(encoding, group[i]))
+                return false;
+        }
     }
     return true;
 }

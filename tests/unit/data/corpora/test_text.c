@@ -99,6 +99,25 @@ static RnVocab *open_vocab(const char *options) {
     return vocab;
 }
 
+static void words_of_every_length_get_their_own_numbers(void **state) {
+    (void)state;
+    enum { COUNT = 3000 };
+    RnBuffer vocab = {0}, text = {0};
+    for (int i = 0; i < COUNT; i++) {
+        rn_buffer_format(&vocab, "%0*d\n", 1 + i % 16, i);
+        rn_buffer_format(&text, " %0*d", 1 + i % 16, i);
+    }
+    rn_test_file("vocab", vocab.data);
+    rn_test_file("t.txt", text.data);
+    const RnArray *labels = rn_record_array(
+        rn_test_records("{'class': 'TextDataset', 'path': 't.txt', 'vocab': {'vocab_file': 'vocab'}}", 1), "data");
+    assert_int_equal(labels->shape[0], COUNT);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(rn_array_integer(labels, i), i);
+    rn_buffer_free(&vocab);
+    rn_buffer_free(&text);
+}
+
 /* Decoding uses the vocabulary as a checkpoint holds it, in a folder without its files. */
 static void every_vocabulary_decodes_back_to_plain_text(void **state) {
     (void)state;
@@ -165,6 +184,7 @@ int main(void) {
         cmocka_unit_test(an_unknown_word_is_an_error_or_is_counted),
         cmocka_unit_test(bad_numbers_are_named_with_tag_and_position),
         cmocka_unit_test(vocabulary_files_read_however_they_were_saved),
+        cmocka_unit_test(words_of_every_length_get_their_own_numbers),
         cmocka_unit_test(every_vocabulary_decodes_back_to_plain_text),
         cmocka_unit_test(decoding_gives_utf8_or_an_error),
         cmocka_unit_test(a_stored_vocabulary_opens_no_file),
