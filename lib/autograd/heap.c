@@ -34,7 +34,7 @@ static size_t capacity(const RnHeap *heap) {
 }
 
 static bool add_chunk(RnHeap *heap, size_t size, RnError *err) {
-    const RnSpan chunk = {rn_device_allocate(heap->device, size, err), size, heap->chunks.count};
+    const RnRegion chunk = {rn_device_allocate(heap->device, size, err), size, heap->chunks.count};
     if (!chunk.start)
         return false;
     forbid(heap, chunk.start, size);
@@ -45,7 +45,7 @@ static bool add_chunk(RnHeap *heap, size_t size, RnError *err) {
 
 static void release_chunks(RnHeap *heap) {
     for (size_t i = 0; i < heap->chunks.count; i++) {
-        const RnSpan *chunk = &heap->chunks.items[i];
+        const RnRegion *chunk = &heap->chunks.items[i];
         allow(heap, chunk->start, chunk->size);
         rn_device_release(heap->device, chunk->start, chunk->size);
     }
@@ -53,7 +53,7 @@ static void release_chunks(RnHeap *heap) {
 }
 
 static void remove_gap(RnHeap *heap, size_t at) {
-    RnSpan *gaps = heap->gaps.items;
+    RnRegion *gaps = heap->gaps.items;
     memmove(gaps + at, gaps + at + 1, (--heap->gaps.count - at) * sizeof *gaps);
 }
 
@@ -68,7 +68,7 @@ void *rn_heap_take(RnHeap *heap, size_t bytes, RnError *err) {
         if (!add_chunk(heap, generous, &ignored) && !add_chunk(heap, size, err))
             return NULL;
     }
-    RnSpan *gap = &heap->gaps.items[at];
+    RnRegion *gap = &heap->gaps.items[at];
     char *block = gap->start;
     gap->start += size;
     gap->size -= size;
@@ -88,7 +88,7 @@ static size_t chunk_of(const RnHeap *heap, const char *block) {
 }
 
 static void join_with_next(RnHeap *heap, size_t at) {
-    RnSpan *gap = &heap->gaps.items[at];
+    RnRegion *gap = &heap->gaps.items[at];
     if (at + 1 < heap->gaps.count && gap->chunk == gap[1].chunk && gap->start + gap->size == gap[1].start) {
         gap->size += gap[1].size;
         remove_gap(heap, at + 1);
@@ -98,14 +98,14 @@ static void join_with_next(RnHeap *heap, size_t at) {
 void rn_heap_give(RnHeap *heap, void *block, size_t bytes) {
     if (!block)
         return;
-    const RnSpan given = {block, rounded(bytes), chunk_of(heap, block)};
+    const RnRegion given = {block, rounded(bytes), chunk_of(heap, block)};
     forbid(heap, given.start, given.size);
     heap->used -= given.size;
     RN_PUSH(&heap->gaps, given);
-    RnSpan *gaps = heap->gaps.items;
+    RnRegion *gaps = heap->gaps.items;
     size_t at = heap->gaps.count - 1;
     for (; at > 0; at--) {
-        const RnSpan *before = &gaps[at - 1];
+        const RnRegion *before = &gaps[at - 1];
         if (before->chunk < given.chunk || (before->chunk == given.chunk && before->start < given.start))
             break;
         gaps[at] = *before;

@@ -9,11 +9,11 @@ typedef struct {
     char *start;
     size_t size;
     size_t chunk; /* which block of the device's it lies in */
-} RnSpan;
+} RnRegion;
 
 typedef struct {
     RnDevice *device;
-    RN_LIST(RnSpan) chunks, gaps; /* gaps are sorted by chunk and address */
+    RN_LIST(RnRegion) chunks, gaps; /* gaps are sorted by chunk and address */
     size_t used, peak;
 } RnHeap;
 
