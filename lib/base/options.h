@@ -49,6 +49,7 @@ struct RnOptionSpec {
     double min, max;
     const char *const *choices; /* ends with NULL */
     const RnOptionSpec *group;
+    const RnOptionSpec *keys; /* for the manual: the table by which the owner reads a dict in this value */
     const char *help;
 };
 

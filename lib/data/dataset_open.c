@@ -33,7 +33,7 @@ static const RnOptionSpec ordering_options[] = {
     RN_OPT_STRING(RnOrdering, seq_list_filter_file, .help = "keep only the tags that this file lists"),
     RN_OPT_BOOL(RnOrdering, unique_seq_tags, .help = "keep only the first sequence of each tag"),
     RN_OPT_STRING(RnOrdering, seq_order_seq_lens_file, .help = "a file with a dict from tags to lengths to sort by"),
-    RN_OPT_VALUE(RnOrdering, epoch_wise_filter,
+    RN_OPT_VALUE(RnOrdering, epoch_wise_filter, .keys = rn_epoch_rule_options,
                  .help = "{(first epoch, last epoch): {\"max_mean_len\": N}}: keep only short sequences then"),
     RN_OPT_NAMED("_num_shards", INT, int64_t, RnOrdering, shard_count, .alias = "num_shards", RN_RANGE(1, 1e6),
                  .help = "split each epoch into so many shards"),

@@ -59,5 +59,6 @@ RN_MUST_USE bool rn_order_resize(RnSeqOrder *order, size_t count, RnError *err);
 RN_MUST_USE bool rn_order_source_measure(RnOrderSource *source, const RnOrdering *ordering, RnError *err);
 /* Stable. */
 RN_MUST_USE bool rn_order_sort(int64_t *items, size_t count, const double *lengths, bool descending, RnError *err);
+extern const RnOptionSpec rn_epoch_rule_options[];
 RN_MUST_USE bool rn_order_check_epoch_wise_filter(const RnValue *filter, RnError *err);
 void rn_order_source_free(RnOrderSource *source);

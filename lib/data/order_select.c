@@ -199,7 +199,7 @@ typedef struct {
     double max_mean_len;
 } EpochRule;
 
-static const RnOptionSpec rule_options[] = {
+const RnOptionSpec rn_epoch_rule_options[] = {
     RN_OPT_FLOAT(EpochRule, max_mean_len, RN_AT_LEAST(0),
                  .help = "keep the shortest sequences, up to this mean length"),
     {0},
@@ -219,7 +219,8 @@ static bool read_rule(const RnValue *filter, size_t entry, EpochRule *rule, RnEr
         return rn_fail_at(err, range, "epoch_wise_filter has the key %s, expected (first epoch, last epoch)",
                           rn_value_brief(range).text);
     RnArena arena = {0};
-    ok = rn_options_parse(&arena, rule_options, filter->items[entry], rule, err) || rn_wrap(err, "epoch_wise_filter");
+    ok = rn_options_parse(&arena, rn_epoch_rule_options, filter->items[entry], rule, err) ||
+         rn_wrap(err, "epoch_wise_filter");
     rn_arena_free(&arena);
     return ok;
 }

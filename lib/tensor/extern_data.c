@@ -16,7 +16,7 @@ typedef struct {
 
 #define USE_NUMBERS "give \"dim\" or \"shape\" as numbers"
 
-static const RnOptionSpec entry_options[] = {
+const RnOptionSpec rn_extern_data_options[] = {
     RN_OPT_INT(Entry, dim, RN_RANGE(0, INT32_MAX), .help = "the number of features, or of classes if sparse"),
     RN_OPT_VALUE(Entry, shape, .help = "the shape of one sequence, with None for an axis that varies"),
     RN_OPT_BOOL(Entry, sparse, .help = "the values are labels"),
@@ -87,7 +87,7 @@ static bool read_entry(RnKey *key, const RnValue *dict, RnArena *arena, RnError 
     Entry entry = {.dim = -1, .sampling_rate = key->sampling_rate, .sparse = key->sparse};
     if (dict->kind != RN_VALUE_DICT)
         return rn_fail_at(err, dict, "found %s, expected a dict", rn_value_brief(dict).text);
-    if (!rn_options_parse(arena, entry_options, dict, &entry, err))
+    if (!rn_options_parse(arena, rn_extern_data_options, dict, &entry, err))
         return false;
     if (entry.vocab && !rn_value_get(dict, "sparse"))
         entry.sparse = true;

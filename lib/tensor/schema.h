@@ -1,7 +1,7 @@
 /* What a dataset's keys hold: RETURNN's `extern_data`. */
 #pragma once
 
-#include "base/value.h"
+#include "base/options.h"
 #include "tensor/record.h"
 
 enum { RN_DYNAMIC = -1 };
@@ -33,6 +33,7 @@ RnKey *rn_schema_find(const RnSchema *schema, const char *name); /* NULL if abse
  * An entry has RETURNN's dim, shape, sparse, dtype ("string" for text) and vocab, and our sampling_rate. A vocab is
  * kept as it is written: rn_dataset_read_extern_data() also opens those of a config. */
 RN_MUST_USE bool rn_schema_read(RnSchema *schema, const RnValue *extern_data, RnError *err);
+extern const RnOptionSpec rn_extern_data_options[];                  /* of an entry */
 RnValue *rn_schema_describe(const RnSchema *schema, RnArena *arena); /* the inverse */
 /* Checks shapes, the range of labels, and that floats are finite. The error names the tag, key and position. */
 RN_MUST_USE bool rn_schema_check(const RnSchema *schema, const RnRecord *record, RnError *err);

@@ -2,12 +2,20 @@
 
 #include <math.h>
 
+#include "tensor/schema.h"
+#include "train/curve.h"
+#include "train/distribution.h"
+#include "train/metrics.h"
+#include "train/preload.h"
+#include "train/retention.h"
+
 static const RnOptionSpec data_options[] = {
     RN_OPT_VALUE(RnDataOptions, train, .help = "the training set: a dataset dict or a file name"),
     RN_OPT_VALUE(RnDataOptions, dev, .help = "a set that is scored after each epoch, and steers the learning rate"),
     RN_OPT_VALUE(RnDataOptions, eval, .help = "another set that is scored after each epoch"),
     RN_OPT_VALUE(RnDataOptions, eval_datasets, .help = "more such sets, as a dict by name"),
-    RN_OPT_VALUE(RnDataOptions, extern_data, .help = "the data keys; what it leaves out comes from the training set"),
+    RN_OPT_VALUE(RnDataOptions, extern_data, .keys = rn_extern_data_options,
+                 .help = "the data keys; what it leaves out comes from the training set"),
     RN_OPT_STRING(RnDataOptions, batching, .help = "the training set's seq_ordering, unless that sets its own"),
     RN_OPT_VALUE(RnDataOptions, batch_size_train, .help = "replaces batch_size in training"),
     RN_OPT_VALUE(RnDataOptions, batch_size_dev, .help = "replaces batch_size in evaluation"),
@@ -35,7 +43,7 @@ static const RnOptionSpec schedule_options[] = {
     RN_OPT_FLOAT(RnScheduleOptions, learning_rate, .fallback = "1.0", RN_RANGE(0, 1e38),
                  .help = "the rate of the first epoch, unless learning_rates gives it"),
     RN_OPT_VALUE(RnScheduleOptions, learning_rates, .help = "rates of the first epochs, or a dict of rates by epoch"),
-    RN_OPT_VALUE(RnScheduleOptions, dynamic_learning_rate,
+    RN_OPT_VALUE(RnScheduleOptions, dynamic_learning_rate, .keys = rn_curve_options,
                  .help = "the points of a piecewise-linear curve over steps or fractional epochs"),
     RN_OPT_CHOICE(RnScheduleOptions, learning_rate_control, .fallback = "'constant'",
                   RN_CHOICES("constant", "newbob", "newbob_rel", "newbob_relative", "newbob_abs", "newbob_multi_epoch"),
@@ -73,7 +81,7 @@ static const RnOptionSpec save_options[] = {
     RN_OPT_INT(RnSaveOptions, save_interval, .fallback = "1", RN_AT_LEAST(1), .help = "epochs between checkpoints"),
     RN_OPT_FLOAT(RnSaveOptions, save_interval_minutes, .fallback = "30", RN_AT_LEAST(0),
                  .help = "save inside an epoch when the last save is this old; 0: never"),
-    RN_OPT_VALUE(RnSaveOptions, cleanup_old_models,
+    RN_OPT_VALUE(RnSaveOptions, cleanup_old_models, .keys = rn_retention_options,
                  .help = "delete checkpoints: True, or a dict with keep_last_n, keep_best_n and keep"),
     RN_OPT_BOOL(RnSaveOptions, apply_cleanup_old_models_to_optim_states,
                 .help = "keep optimizer state with every checkpoint, not just the last two"),
@@ -90,7 +98,8 @@ static const RnOptionSpec start_options[] = {
     RN_OPT_INT(RnStartOptions, load_epoch, RN_RANGE(-1, 1e9),
                .help = "the epoch of `load`; or the newest epoch, to go on without its optimizer state"),
     RN_OPT_VALUE(RnStartOptions, start_epoch, .help = "\"auto\", or the epoch to train first from `load`"),
-    RN_OPT_VALUE(RnStartOptions, preload_from_files, .help = "parts of other checkpoints to start from, as a dict"),
+    RN_OPT_VALUE(RnStartOptions, preload_from_files, .keys = rn_preload_options,
+                 .help = "parts of other checkpoints to start from, as a dict"),
     {0},
 };
 
@@ -103,7 +112,8 @@ static const RnOptionSpec report_options[] = {
                .help = "steps between looks at the losses; by default 1 on a CPU and 32 on a GPU"),
     RN_OPT_STRING(RnReportOptions, metrics_file, .help = "the JSON-lines log; by default MODEL.metrics.jsonl"),
     RN_OPT_BOOL(RnReportOptions, use_tensorboard, .help = "write TensorBoard event files"),
-    RN_OPT_VALUE(RnReportOptions, tensorboard_opts, .help = "a dict with log_dir and log_every_n_train_steps"),
+    RN_OPT_VALUE(RnReportOptions, tensorboard_opts, .keys = rn_tensorboard_options,
+                 .help = "a dict with log_dir and log_every_n_train_steps"),
     RN_OPT_STRINGS(RnReportOptions, log, .help = "files that the log is appended to as well"),
     RN_OPT_INTS(RnReportOptions, log_verbosity, RN_RANGE(0, 9),
                 .help = "0: warnings only; 1 to 3: a line an epoch; 4: the model too; 5: a line a step"),
@@ -119,7 +129,8 @@ const RnOptionSpec rn_train_options[] = {
                .help = "seeds initial weights, dropout and noise; datasets have random_seed_offset"),
     RN_OPT_INT(RnTrainOptions, accum_grad_multiple_step, .fallback = "1", RN_AT_LEAST(0),
                .help = "sum the gradients of this many batches for each update"),
-    RN_OPT_VALUE(RnTrainOptions, torch_distributed, .help = "a dict that says how several processes train as one"),
+    RN_OPT_VALUE(RnTrainOptions, torch_distributed, .keys = rn_distribution_options,
+                 .help = "a dict that says how several processes train as one"),
     RN_OPT_GROUP(RnTrainOptions, data, data_options),
     RN_OPT_GROUP(RnTrainOptions, update, update_options),
     RN_OPT_GROUP(RnTrainOptions, schedule, schedule_options),

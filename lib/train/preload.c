@@ -32,7 +32,7 @@ const RnOptionSpec rn_preload_options[] = {
     RN_OPT_STRINGS(Entry, ignore_params, .help = "names, with the prefix, that are not loaded"),
     RN_OPT_STRINGS(Entry, ignore_params_prefixes, .help = "starts of such names"),
     RN_OPT_VALUE(Entry, var_name_mapping, .help = "a dict of the checkpoint's names by the model's"),
-    RN_OPT_VALUE(Entry, custom_missing_load_func,
+    RN_OPT_VALUE(Entry, custom_missing_load_func, .keys = rn_preload_rule_options,
                  .help = "rules for parameters that are missing or have another shape"),
     {0},
 };

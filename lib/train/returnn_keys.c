@@ -1,5 +1,7 @@
 #include "train/returnn_keys.h"
 
+#include "data/cache.h"
+
 #define NO_CALLS "rn calls no Python while it runs"
 #define USE_GLOBAL_NORM "use gradient_clip_global_norm or gradient_clip"
 #define NO_PADDING "rn has no padding, so a sequence's result never depends on it"
@@ -7,6 +9,11 @@
 #define ONLY_TENSORFLOW "only RETURNN's TensorFlow engine has it"
 
 const RnOptionSpec rn_returnn_keys[] = {
+    /* The cache reads this one itself. */
+    {.name = "file_cache_opts",
+     .kind = RN_OPTION_IGNORED,
+     .keys = rn_cache_options,
+     .help = "settings of the file cache"},
     RN_OPT_IGNORED("backend"),
     RN_OPT_IGNORED("use_tensorflow"),
     RN_OPT_IGNORED("cache_size"),
@@ -49,7 +56,6 @@ const RnOptionSpec rn_returnn_keys[] = {
     RN_OPT_IGNORED("model_outputs"),
     RN_OPT_IGNORED("sort_dataset"),
     RN_OPT_IGNORED("chunk_eval"),
-    RN_OPT_IGNORED("file_cache_opts"),
     RN_OPT_IGNORED("allow_skipping_seqs_in_forward"),
     RN_OPT_IGNORED("forward_data"),
     RN_OPT_IGNORED("forward_batch_size"),

@@ -11,7 +11,8 @@
 enum { FIELD_TAG, FIELD_TEXT, FIELD_SPEAKER, FIELD_AUDIO, FIELD_SOURCE, FIELD_PLACE, FIELD_COUNT };
 
 const RnOptionSpec rn_corpus_options[] = {
-    RN_OPT_VALUE(RnCorpus, audio, .help = "how audio becomes the key data; by default samples, and None leaves it out"),
+    RN_OPT_VALUE(RnCorpus, audio, .keys = rn_audio_options,
+                 .help = "how audio becomes the key data; by default samples, and None leaves it out"),
     RN_OPT_VALUE(RnCorpus, targets,
                  .help = "the vocabulary of the key classes; by default the model's, and None leaves it out"),
     RN_OPT_VALUE(RnCorpus, targets_post_process, .help = RN_CLEANERS_HELP),
