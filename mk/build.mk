@@ -11,11 +11,17 @@ all: $(LIBRARY) $(PROGRAMS:%=$(BUILD)/bin/%) ## build the library and the progra
 
 # $(call remember,TEXT) rewrites the target only when TEXT changed, so what depends on it is rebuilt just then.
 remember = @mkdir -p $(@D); echo '$(subst ','\'',$(1))' >$@.new; if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
-BUILD_FLAGS := $(COMPILE) $(LINK) $(RN_LDLIBS)
+BUILD_FLAGS := $(CC) $(VERSION) $(CPPFLAGS) $(RN_CFLAGS) $(CFLAGS) $(SIMD_CFLAGS) $(RN_LDFLAGS) $(LDFLAGS) $(LDLIBS)
+FEATURE_FLAGS := $(RN_CPPFLAGS) $(RN_LDLIBS)
 $(BUILD)/flags: FORCE
 	$(call remember,$(BUILD_FLAGS))
+$(BUILD)/features: FORCE
+	$(call remember,$(FEATURE_FLAGS))
 $(BUILD)/members: FORCE
 	$(call remember,$(LIB_OBJECTS))
+
+# A library that comes or goes changes only the sources that ask for it. Headers never do.
+$(patsubst %.c,$(BUILD)/obj/%.o,$(shell grep -rl --include='*.c' RN_HAVE_ lib cmd tests)): $(BUILD)/features
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags | $(GENERATED)
 	@mkdir -p $(@D)

@@ -13,10 +13,11 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/tests/support.a $(LI
 	@mkdir -p $(@D)
 	$(call SAY,LD)$(LINK) $^ -lcmocka $(RN_LDLIBS) $(LDLIBS) -o $@
 
+RUN_TESTS = RN_BUILD=$(abspath $(BUILD)) RN_FEATURES='$(FEATURES)' RN_SANITIZE='$(SANITIZE)' ONLY='$(ONLY)' tests/run
+
 .PHONY: test test-sanitized
 test: all $(UNIT_TESTS) ## run the tests; ONLY=REGEX picks test files by path
-	@RN_BUILD=$(abspath $(BUILD)) RN_FEATURES='$(FEATURES)' RN_SANITIZE='$(SANITIZE)' ONLY='$(ONLY)' \
-		tests/run $(UNIT_TESTS) $(CLI_TESTS)
+	@$(RUN_TESTS) $(UNIT_TESTS) $(CLI_TESTS)
 
 test-sanitized: ## run the tests under ASan and UBSan
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g1' test

@@ -56,3 +56,18 @@ bool rn_search_options_parse(RnArena *arena, const RnValue *search, RnSearchOpti
     *options = (RnSearchOptions){.length_normalization_exponent = -1};
     return rn_options_parse(arena, rn_search_options, search, options, err) || rn_wrap(err, "search");
 }
+
+bool rn_search_options_overlay(RnArena *arena, const RnValue *search, const RnValue *given, RnSearchOptions *options,
+                               RnError *err) {
+    if (!rn_search_options_parse(arena, search, options, err) ||
+        !(rn_options_check_keys((const RnOptionSpec *[]){rn_search_options, NULL}, given, err) ||
+          rn_wrap(err, "search")))
+        return false;
+    RnValue *all = rn_value_is_set(search) ? rn_value_copy(arena, search) : rn_value_dict(arena);
+    for (size_t i = 0; i < given->count; i++)
+        rn_value_set(arena, all, given->keys[i]->string, given->items[i]);
+    if (rn_search_options_parse(arena, all, options, err))
+        return true;
+    err->kind = RN_ERROR_USAGE;
+    return false;
+}

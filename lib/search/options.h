@@ -32,3 +32,6 @@ extern const RnOptionSpec rn_search_options[];
 
 /* Reads the dict of the key `search`, which may be NULL. Counts that are not given are 0. */
 RN_MUST_USE bool rn_search_options_parse(RnArena *arena, const RnValue *search, RnSearchOptions *options, RnError *err);
+/* The same, with the entries of the dict `given` laid over it. A fault in those is an RN_ERROR_USAGE. */
+RN_MUST_USE bool rn_search_options_overlay(RnArena *arena, const RnValue *search, const RnValue *given,
+                                           RnSearchOptions *options, RnError *err);

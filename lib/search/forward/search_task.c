@@ -41,20 +41,6 @@ static void close_task(RnTask *task) {
     free(self);
 }
 
-static bool read_options(RnModel *model, const RnValue *given, RnSearchOptions *options, RnError *err) {
-    const RnValue *configured = rn_value_get(model->config.values, "search");
-    if (!rn_search_options_parse(&model->arena, configured, options, err))
-        return false;
-    RnValue *all =
-        rn_value_is_set(configured) ? rn_value_copy(&model->arena, configured) : rn_value_dict(&model->arena);
-    for (size_t i = 0; i < given->count; i++)
-        rn_value_set(&model->arena, all, given->keys[i]->string, given->items[i]);
-    if (rn_search_options_parse(&model->arena, all, options, err))
-        return true;
-    err->kind = RN_ERROR_USAGE;
-    return false;
-}
-
 /* A config's options serve all methods. One on the command line is meant for this one, and must not pass unused. */
 static bool check_given(const RnSearchMethod *method, const RnValue *given, RnError *err) {
     for (size_t i = 0; i < given->count; i++) {
@@ -77,7 +63,8 @@ static void warn_of_withheld(const RnModel *model, const RnSearchMethod *method,
 
 static bool prepare(SearchTask *self, RnModel *model, const RnForwardJob *job, RnError *err) {
     RnSearchOptions options;
-    if (!read_options(model, job->search, &options, err) ||
+    if (!rn_search_options_overlay(&model->arena, rn_value_get(model->config.values, "search"), job->search, &options,
+                                   err) ||
         !(self->search = rn_search_new(model->network, model->pass, &options, err)))
         return false;
     const RnSearchMethod *method = rn_search_method(self->search);

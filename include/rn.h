@@ -1,0 +1,44 @@
+/* Speech recognition with a model that rn-train wrote. See rn(3). Build with `pkg-config --cflags --libs rn`. */
+#ifndef RN_H
+#define RN_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One recognizer serves one thread at a time. */
+typedef struct RnRecognizer RnRecognizer;
+
+/* Why a call returned NULL, as one line. Every call accepts NULL in its place. */
+typedef struct {
+    char message[1024];
+} RnFailure;
+
+/* Zero is the default of every field. Later versions add fields only at the end. */
+typedef struct {
+    const char *search; /* a dict laid over the model's key `search`, as in "{'method': 'ctc', 'beam_size': 8}" */
+    const char *audio;  /* a dict like a dataset's `audio`, if training's had more than the defaults */
+    const char *device; /* "cpu" or "cuda" */
+    int threads;        /* by default 1 */
+} RnRecognizerOptions;
+
+const char *rn_version(void);
+
+/* `options` may be NULL. Nothing is kept of the arguments. */
+RnRecognizer *rn_recognizer_open(const char *checkpoint, const RnRecognizerOptions *options, RnFailure *failure);
+
+/* Both return UTF-8 text that is valid until the next call with this recognizer. Audio is mixed down and brought to the
+ * model's rate. `samples` is one channel at `rate` Hz, nominally between -1 and 1. */
+const char *rn_recognize_file(RnRecognizer *recognizer, const char *path, RnFailure *failure);
+const char *rn_recognize_samples(RnRecognizer *recognizer, const float *samples, size_t count, int rate,
+                                 RnFailure *failure);
+
+void rn_recognizer_close(RnRecognizer *recognizer); /* accepts NULL */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

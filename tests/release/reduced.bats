@@ -1,0 +1,96 @@
+#!/usr/bin/env bats
+# Builds that lack one library each, and then all. What needs the library must name its Debian package.
+load ../cli/helpers
+
+export OMP_NUM_THREADS=1
+unset MAKEFLAGS MAKELEVEL MFLAGS
+
+# The tests share one build folder, so each compiles only the few sources that ask for a library.
+build_without() {
+    make -C "$ROOT" --silent BUILD="$BUILD/reduced" CFLAGS=-O0 SIMD_CFLAGS= WERROR=1 WITHOUT="cuda $1"
+    PATH=$RN_BUILD/reduced/bin:$PATH
+}
+
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    python3 -S "$ROOT/tests/cli/make_tones.py"
+}
+
+setup() {
+    cd "$BATS_FILE_TMPDIR" || return
+}
+
+@test "without HDF5" {
+    rn-dump-dataset test.tsv -o test.hdf
+    build_without hdf5
+    fails_with libhdf5-dev -- rn-dump-dataset test.hdf
+    fails_with libhdf5-dev -- rn-dump-dataset test.tsv -o other.hdf
+}
+
+@test "without libsndfile" {
+    build_without sndfile
+    fails_with libsndfile1-dev -- rn-dump-dataset test.tsv
+}
+
+@test "without soxr" {
+    build_without soxr
+    rn-dump-dataset test.tsv >/dev/null
+    fails_with libsoxr-dev -- rn-dump-dataset '{"class": "TableDataset", "path": "test.tsv", "audio": {"sample_rate": 16000}}'
+}
+
+@test "without zlib" {
+    gzip -k test.tsv
+    build_without zlib
+    fails_with zlib1g-dev -- rn-dump-dataset test.tsv.gz
+}
+
+@test "without libzip" {
+    python3 -c 'import numpy, zipfile
+with zipfile.ZipFile("packed.npz", "w", zipfile.ZIP_BZIP2) as archive, archive.open("a.npy", "w") as member:
+    numpy.save(member, numpy.zeros(3))'
+    build_without libzip
+    fails_with libzip-dev -- rn-ckpt-convert packed.npz -o packed.safetensors
+}
+
+@test "without libarchive" {
+    tar -cf audio.tar audio
+    build_without libarchive
+    fails_with libarchive-dev -- rn-dump-dataset audio.tar
+}
+
+@test "without SentencePiece" {
+    build_without sentencepiece
+    fails_with libsentencepiece-dev -- rn-dump-dataset \
+        '{"class": "TableDataset", "path": "test.tsv", "targets": {"class": "SentencePieces", "model_file": "test.tsv"}}'
+}
+
+@test "without utf8proc" {
+    printf 'one Cafe\314\201\n' >accents.txt
+    build_without utf8proc
+    fails_with libutf8proc-dev -- rn-score accents.txt accents.txt
+}
+
+@test "without libpng" {
+    build_without png
+    fails_with libpng-dev -- rn-dump-dataset test.tsv --key data -o picture.png
+}
+
+@test "without Expat" {
+    echo '<corpus name="c"/>' >corpus.xml
+    build_without expat
+    fails_with libexpat1-dev -- rn-dump-dataset '{"class": "LmDataset", "corpus_file": "corpus.xml"}'
+}
+
+@test "without MPI" {
+    rm -f "$RN_BUILD"/reduced/bin/*.so
+    build_without mpi
+    OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=0 fails_with libopenmpi-dev -- rn-train tones.py
+}
+
+@test "without any, a model trains and runs" {
+    build_without all
+    run -1 grep -E 'hdf5|sndfile|soxr|libz|archive|sentencepiece|utf8proc|png|expat' <(ldd "$(command -v rn-train)")
+    rn-train "$ROOT/examples/fine-tune/base.py" ++num_epochs 1
+    rn-forward --type jsonl out/base.001.safetensors "$ROOT/examples/fine-tune/base.py:dev" | grep -c '"output"' | grep -x 100
+    fails_with 'make cuda' -- rn-train "$ROOT/examples/fine-tune/base.py" ++device cuda ++model gpu/model
+}
