@@ -11,7 +11,7 @@ long_options() {
         program=${folder##*/}
         "$program" --help | grep -oE '^  (-., |    )--[a-z0-9-]+' | long_options >help
         grep -qx -- --version help
-        grep '^\.It .*Fl ' "$ROOT/man/$program.1" | sed 's/Fl /-/g; s/\\-/-/g' | long_options >manual
+        sed -n '/^\.It /p; /^\.T[PQ]/{n;p}' "$ROOT/man/$program.1" | sed 's/Fl /-/g; s/\\-/-/g' | long_options >manual
         diff -u --label "$program --help" --label "$program.1" help manual
     done
 }
@@ -19,7 +19,7 @@ long_options() {
 @test "each program's manual has the usual sections" {
     for folder in "$ROOT"/cmd/rn-*; do
         for section in SYNOPSIS OPTIONS 'EXIT STATUS' EXAMPLES 'SEE ALSO'; do
-            grep -qx ".Sh $section" "$ROOT/man/${folder##*/}.1" || { echo "${folder##*/}.1 lacks $section" && false; }
+            grep -qxE ".S[hH] \"?$section\"?" "$ROOT/man/${folder##*/}.1" || { echo "${folder##*/}.1 lacks $section" && false; }
         done
     done
 }
@@ -31,12 +31,10 @@ long_options() {
         sed 's/.*, //' | grep -vx field | sort -u >options
     [ "$(wc -l <options)" -gt 200 ]
     grep -oE '\\fB\w+' "$page" | cut -c 4- | sort -u >listed
-    run -0 comm -23 options listed
-    [ -z "$output" ]
+    comm -23 options listed | diff - /dev/null
     grep -rhoE '^RN_(MODULE|FUNCTION|LOSS)\("\w+' "$ROOT/lib/nn" | cut -d '"' -f 2 | sort -u >classes
     grep '^\.SS' "$page" | grep -oE '\w+' | sort -u >listed
-    run -0 comm -23 classes listed
-    [ -z "$output" ]
+    comm -23 classes listed | diff - /dev/null
 }
 
 complete_line() {
@@ -50,7 +48,7 @@ complete_line() {
     source "$ROOT/packaging/completion.bash"
     [ "$(complete_line rn-score --js)" = --json ]
     [ "$(complete_line rn-forward --output-)" = --output-file ]
-    [ "$(complete_line rn-forward --search ali)" = align ]
+    [ "$(complete_line rn-forward --search tra)" = transducer ]
     [ -z "$(complete_line rn-train dig)" ]
     for folder in "$ROOT"/cmd/rn-*; do
         complete -p "${folder##*/}"

@@ -25,19 +25,16 @@ typedef struct {
     size_t count;
 } Sprint;
 
-static const RnOptionSpec options[] = {
-    RN_OPT_VALUE(
-        Sprint, data, .required = true,
-        .help =
-            "for each key, \"data\" among them, a dict with filename (a cache or a .bundle), data_type (\"feat\" or "
-            "\"align\") and allophone_labeling (allophone_file, and state_tying_file or phoneme_file)"),
+static const RnOptionSpec source_options[] = {
+    RN_OPT_STRING(Source, filename, .required = true, .help = "a cache, or a .bundle that lists caches"),
+    RN_OPT_CHOICE(Source, data_type, RN_CHOICES("feat", "align"), .help = "what it holds"),
+    RN_OPT_VALUE(Source, allophone_labeling, .keys = rn_allophone_options, .help = "how an alignment becomes labels"),
     {0},
 };
 
-const RnOptionSpec rn_sprint_source_options[] = {
-    RN_OPT_STRING(Source, filename, .required = true, .help = "a cache, or a .bundle that lists caches"),
-    RN_OPT_CHOICE(Source, data_type, RN_CHOICES("feat", "align"), .help = "what it holds"),
-    RN_OPT_VALUE(Source, allophone_labeling, .help = "how an alignment becomes labels"),
+static const RnOptionSpec options[] = {
+    RN_OPT_VALUE(Sprint, data, .keys = source_options, .required = true,
+                 .help = "a dict for each key, \"data\" among them"),
     {0},
 };
 
@@ -92,7 +89,7 @@ static bool find_dim(Source *source, RnError *err) {
 
 static bool open_source(Source *source, const RnValue *spec, const RnDatasetSetup *setup, RnError *err) {
     source->data_type = BY_KEY;
-    if (!rn_options_parse(setup->arena, rn_sprint_source_options, spec, source, err) ||
+    if (!rn_options_parse(setup->arena, source_options, spec, source, err) ||
         !rn_sprint_open(&source->archive, source->filename, setup, err))
         return false;
     if (source->data_type == BY_KEY)

@@ -11,7 +11,7 @@ typedef struct {
     int32_t *labels; /* [allophones, states]; -1 where there is none */
 } RnAllophones;
 
-extern const RnOptionSpec rn_allophone_options[], rn_sprint_source_options[];
+extern const RnOptionSpec rn_allophone_options[];
 
 RN_MUST_USE bool rn_allophones_open(RnAllophones *allophones, const RnValue *options, RnArena *arena, RnError *err);
 RN_MUST_USE bool rn_alignment_read(const RnAllophones *allophones, RnSprintCursor *bytes, RnLabels *labels,

@@ -6,6 +6,24 @@
 
 #include <stdlib.h>
 
+typedef struct {
+    RnStrings prefix, postfix;
+    const char *remove_chars;
+    bool collapse_spaces, final_strip, upper_case_special, square_brackets_for_specials, word_based;
+} Parsing;
+
+static const RnOptionSpec parsing_options[] = {
+    RN_OPT_STRINGS(Parsing, prefix, .help = "symbols in front"),
+    RN_OPT_STRINGS(Parsing, postfix, .help = "symbols behind"),
+    RN_OPT_STRING(Parsing, remove_chars, .fallback = "'(){}'", .help = "dropped first"),
+    RN_OPT_BOOL(Parsing, collapse_spaces, .fallback = "True", .help = "one space between words"),
+    RN_OPT_BOOL(Parsing, final_strip, .fallback = "True", .help = "no spaces around the text"),
+    RN_OPT_BOOL(Parsing, upper_case_special, .fallback = "True", .help = "capitals in square brackets"),
+    RN_OPT_BOOL(Parsing, square_brackets_for_specials, .fallback = "True", .help = "what stands in them is one symbol"),
+    RN_OPT_BOOL(Parsing, word_based, .help = "symbols are words"),
+    {0},
+};
+
 const RnOptionSpec rn_orthography_options[] = {
     RN_OPT_STRING(RnOrthographyOptions, orth_symbols_file, .help = "in place of orth_vocab: one symbol a line"),
     RN_OPT_STRING(RnOrthographyOptions, orth_symbols_map_file, .help = "or lines of \"SYMBOL NUMBER\", or such a dict"),
@@ -18,27 +36,8 @@ const RnOptionSpec rn_orthography_options[] = {
                   .help = "see the next option; None leaves them out"),
     RN_OPT_BOOL(RnOrthographyOptions, auto_replace_unknown_symbol, .fallback = "False",
                 .help = "replace unknown symbols by that one"),
-    RN_OPT_VALUE(RnOrthographyOptions, parse_orth_opts,
-                 .help = "a dict with prefix, postfix, remove_chars, collapse_spaces, final_strip, upper_case_special, "
-                         "square_brackets_for_specials and word_based"),
-    {0},
-};
-
-typedef struct {
-    RnStrings prefix, postfix;
-    const char *remove_chars;
-    bool collapse_spaces, final_strip, upper_case_special, square_brackets_for_specials, word_based;
-} Parsing;
-
-const RnOptionSpec rn_orthography_parsing_options[] = {
-    RN_OPT_STRINGS(Parsing, prefix, .help = "symbols in front"),
-    RN_OPT_STRINGS(Parsing, postfix, .help = "symbols behind"),
-    RN_OPT_STRING(Parsing, remove_chars, .fallback = "'(){}'", .help = "dropped first"),
-    RN_OPT_BOOL(Parsing, collapse_spaces, .fallback = "True", .help = "one space between words"),
-    RN_OPT_BOOL(Parsing, final_strip, .fallback = "True", .help = "no spaces around the text"),
-    RN_OPT_BOOL(Parsing, upper_case_special, .fallback = "True", .help = "capitals in square brackets"),
-    RN_OPT_BOOL(Parsing, square_brackets_for_specials, .fallback = "True", .help = "what stands in them is one symbol"),
-    RN_OPT_BOOL(Parsing, word_based, .help = "symbols are words"),
+    RN_OPT_VALUE(RnOrthographyOptions, parse_orth_opts, .keys = parsing_options,
+                 .help = "how a line is cut into symbols"),
     {0},
 };
 
@@ -132,7 +131,7 @@ RnOrthography *rn_orthography_open(const RnOrthographyOptions *options, RnArena 
         postfix[self->parsing.postfix.count++] = options->word_end_symbol;
     if (options->seq_end_symbol)
         postfix[self->parsing.postfix.count++] = options->seq_end_symbol;
-    if (!rn_options_parse(arena, rn_orthography_parsing_options, options->parse_orth_opts, &self->parsing, err))
+    if (!rn_options_parse(arena, parsing_options, options->parse_orth_opts, &self->parsing, err))
         return NULL;
     const RnValue *symbols = read_symbols(options, arena, err);
     if (!symbols ||

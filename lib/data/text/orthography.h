@@ -13,7 +13,7 @@ typedef struct {
     bool word_based, auto_replace_unknown_symbol;
     const RnValue *parse_orth_opts;
 } RnOrthographyOptions;
-extern const RnOptionSpec rn_orthography_options[], rn_orthography_parsing_options[];
+extern const RnOptionSpec rn_orthography_options[];
 
 typedef struct RnOrthography RnOrthography;
 
