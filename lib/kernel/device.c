@@ -68,14 +68,20 @@ void rn_device_release(RnDevice *device, void *block, size_t bytes) {
     device->allocated -= bytes;
 }
 
+/* The spare quarter keeps slowly growing batches from allocating in every step. In whole huge pages, the blocks that
+ * products pack here spread evenly over the cache. */
+static size_t workspace_size_for(size_t bytes) {
+    const size_t huge_page = 2 << 20, unit = bytes > huge_page / 8 ? huge_page : 4096;
+    return bytes < SIZE_MAX / 2 ? (bytes + bytes / 4) / unit * unit + unit : bytes;
+}
+
 void *rn_device_workspace(RnDevice *device, size_t bytes) {
     if (device->workspace && bytes <= device->workspace_size)
         return device->workspace;
     device->memory.wait(device);
     rn_device_release(device, device->workspace, device->workspace_size);
 
-    /* The spare quarter keeps slowly growing batches from allocating in every step. */
-    const size_t size = bytes < SIZE_MAX / 2 ? bytes + bytes / 4 + 4096 : bytes;
+    const size_t size = workspace_size_for(bytes);
     RnError err = {0};
     device->workspace = rn_device_allocate(device, size, &err);
     device->workspace_size = device->workspace ? size : 0;

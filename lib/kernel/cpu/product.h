@@ -22,7 +22,7 @@ typedef struct {
     RnTarget y; /* the whole result */
     int64_t stride, columns;
     int64_t row, column; /* where in it the block starts */
-} RnFinish;
+} RnLastStep;
 
 /* Memory that is needed next, to be fetched bit by bit while a block is computed. Zeroed: none. */
 typedef struct {
@@ -44,7 +44,7 @@ typedef struct {
     RnTarget y;
     int64_t y_stride;
 
-    const RnFinish *finish; /* optional: takes the sum, and y is only read, if y.add is set */
+    const RnLastStep *finish; /* optional: takes the sum, and y is only read, if y.add is set */
     RnUpcoming upcoming[2];
     bool streams;  /* the result, and what the epilogue reads, are unlikely to be in the cache */
     bool bfloat16; /* each element of a and b is a pair of them, and k counts pairs */
@@ -55,7 +55,8 @@ void RN_PER_ISA(multiply_block)(const RnBlockProduct *block);
 void RN_PER_ISA(multiply_skinny_block)(const RnBlockProduct *block);
 
 /* Applies the epilogue to sums[rows, columns], which may be the block of y itself. */
-void RN_PER_ISA(finish_block)(const RnFinish *finish, const float *sums, int64_t stride, int64_t rows, int64_t columns);
+void RN_PER_ISA(finish_block)(const RnLastStep *finish, const float *sums, int64_t stride, int64_t rows,
+                              int64_t columns);
 
 /* Copies from[k, n] to panels, and fills the last vector of each row with zeros. */
 typedef struct {

@@ -10,7 +10,7 @@ typedef struct {
     RnTarget y;
     int64_t y_stride;
 
-    RnFinish finish;    /* if it has an epilogue, it takes the result; then y only keeps sums along the way */
+    RnLastStep finish;  /* if it has an epilogue, it takes the result; then y only keeps sums along the way */
     float *column_sums; /* optional: [n] += the sum of b's rows */
     bool bfloat16;
 } RnProductPart;

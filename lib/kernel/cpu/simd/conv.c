@@ -96,7 +96,7 @@ static void pack_backward_filter(const void *context, RnSpan channels) {
 }
 
 /* Completes a block whose left operand and result are set. */
-static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct block, RnFinish *finish) {
+static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct block, RnLastStep *finish) {
     const int64_t width = RN_MAX(1, RN_BLOCK_FLOATS / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
     float *y = block.y.data;
     block.k = job->k;
@@ -124,7 +124,7 @@ static void convolve(const void *context, RnSpan positions) {
         for (int64_t group = 0; group < call->groups; group++) {
             const RnPatches patches = patches_of(job, positions.piece, first, positions.end, group);
             const RnUpcoming inputs = RN_PER_ISA(gather_patches)(&job->shape, patches);
-            RnFinish finish = {&call->epilogue, call->y, call->out_channels, call->out_channels, first, 0};
+            RnLastStep finish = {&call->epilogue, call->y, call->out_channels, call->out_channels, first, 0};
             const RnBlockProduct block = {
                 .m = patches.count, .a = patches.data, .a_stride = job->shape.patch_stride, .upcoming = {inputs}};
             multiply_by_filter(job, group, block, &finish);
@@ -169,7 +169,7 @@ static void convolve_narrow(const void *context, RnSpan positions) {
             for (int i = 0; i < NARROW_BATCH; i++)
                 sums[i][out] = rn_vec_sum(parts[i]);
         }
-        const RnFinish finish = {&s->call->epilogue, s->call->y, s->outs, s->outs, first, 0};
+        const RnLastStep finish = {&s->call->epilogue, s->call->y, s->outs, s->outs, first, 0};
         RN_PER_ISA(finish_block)(&finish, sums[0], RN_LANES, patches.count, s->outs);
     }
 }

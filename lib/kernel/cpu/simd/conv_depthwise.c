@@ -119,7 +119,7 @@ static void filter_strip(const Job *job, const Strip *strip) {
     /* To the epilogue, this place's channels are the only columns of rows that lie far apart. */
     RnEpilogue epilogue = job->backward ? (RnEpilogue){0} : call->epilogue;
     epilogue.slope = epilogue.slope ? epilogue.slope + offset : NULL;
-    const RnFinish finish = {&epilogue, y, stride, call->groups, strip->row, strip->channel};
+    const RnLastStep finish = {&epilogue, y, stride, call->groups, strip->row, strip->channel};
     const int64_t lanes = RN_MIN(RN_LANES, call->groups - strip->channel);
     RN_PER_ISA(finish_block)(&finish, (const float *)sums, RN_LANES, strip->frames, lanes);
 }

@@ -26,8 +26,8 @@ static bool y_is_free(const RnMatmul *call) {
     return !call->y.add && call->y.data != call->epilogue.residual && call->y.data != call->epilogue.factor;
 }
 
-static RnFinish finish_of(const RnMatmul *call) {
-    return (RnFinish){&call->epilogue, call->y, call->y_stride, call->n, 0, 0};
+static RnLastStep finish_of(const RnMatmul *call) {
+    return (RnLastStep){&call->epilogue, call->y, call->y_stride, call->n, 0, 0};
 }
 
 /* The time of the largest part, in multiply-adds. */
@@ -141,7 +141,7 @@ typedef struct {
 
 static void finish_rows(const void *context, RnSpan rows) {
     const Sums *s = context;
-    RnFinish finish = finish_of(s->call);
+    RnLastStep finish = finish_of(s->call);
     finish.row = rows.begin;
     RN_PER_ISA(finish_block)(&finish, s->sums + rows.begin * s->stride, s->stride, rows.end - rows.begin, s->call->n);
 }

@@ -5,8 +5,8 @@ enum { MOST_VECTORS = RN_TILE_VECTORS };
 
 /* A few vectors of one row go through each step together, so that their long chains of operations overlap.
  * There is only one if `count` is not whole vectors. */
-RN_INLINE void finish_vectors(RnUnaryOp activation, int vectors, int64_t count, const RnFinish *f, const RnEpilogue *e,
-                              const float *sums, int64_t row, int64_t column) {
+RN_INLINE void finish_vectors(RnUnaryOp activation, int vectors, int64_t count, const RnLastStep *f,
+                              const RnEpilogue *e, const float *sums, int64_t row, int64_t column) {
 #define FOR_EACH_VECTOR RN_UNROLL for (int v = 0; v < vectors; v++)
     const int64_t at = row * f->stride + column;
     RnVec value[MOST_VECTORS], slope[MOST_VECTORS], factor[MOST_VECTORS];
@@ -30,10 +30,10 @@ RN_INLINE void finish_vectors(RnUnaryOp activation, int vectors, int64_t count, 
 #undef FOR_EACH_VECTOR
 }
 
-RN_INLINE void finish_with(RnUnaryOp activation, const RnFinish *finish, const float *sums, int64_t stride,
+RN_INLINE void finish_with(RnUnaryOp activation, const RnLastStep *finish, const float *sums, int64_t stride,
                            int64_t rows, int64_t columns) {
     /* Copies, which the compiler knows that the stores leave alone. */
-    const RnFinish f = *finish;
+    const RnLastStep f = *finish;
     RnEpilogue e = *finish->epilogue;
     e.scale = e.scale != 0 ? e.scale : 1;
     /* The rare activations share one copy of the code, which is long enough as it is. */
@@ -46,7 +46,7 @@ RN_INLINE void finish_with(RnUnaryOp activation, const RnFinish *finish, const f
             finish_vectors(activation, 1, columns - c, &f, &e, sums + r * stride + c, f.row + r, f.column + c);
 }
 
-void RN_PER_ISA(finish_block)(const RnFinish *finish, const float *sums, int64_t stride, int64_t rows,
+void RN_PER_ISA(finish_block)(const RnLastStep *finish, const float *sums, int64_t stride, int64_t rows,
                               int64_t columns) {
     RN_FOR_UNARY_OP(finish->epilogue->activation, finish_with, finish, sums, stride, rows, columns);
 }

@@ -136,7 +136,7 @@ static void multiply_by_block(const RnProductPart *part, Block now, Block next, 
     RnBlockProduct block = {
         .n = now.n, .k = packed_depth(part, now.k), .y_stride = part->y_stride, .bfloat16 = part->bfloat16};
     take_block(part, now, panels, &block);
-    RnFinish finish = part->finish;
+    RnLastStep finish = part->finish;
     finish.column += now.column;
     block.finish = finish.epilogue && now.start + now.k == part->k ? &finish : NULL;
     block.streams = part->m > FEW_ROWS;

@@ -51,7 +51,7 @@ void RN_PER_ISA(multiply_skinny_block)(const RnBlockProduct *block) {
                 rn_vec_store_part(y, sums[r], count);
         }
         if (block->finish) {
-            RnFinish finish = *block->finish;
+            RnLastStep finish = *block->finish;
             finish.column += column;
             RN_PER_ISA(finish_block)(&finish, (const float *)sums, RN_LANES, block->m, count);
         }

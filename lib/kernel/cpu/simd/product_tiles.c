@@ -117,7 +117,7 @@ static void prefetch_rows(Tile *tile, const float *matrix, int64_t start, int64_
 }
 
 static void run_tile_and_finish(const RnBlockProduct *block, Tile *tile, int64_t row, int64_t column, int64_t rows) {
-    RnFinish finish = *block->finish;
+    RnLastStep finish = *block->finish;
     finish.row += row;
     finish.column += column;
     const RnEpilogue *e = finish.epilogue;
