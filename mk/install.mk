@@ -50,8 +50,11 @@ $(BUILD)/tests/recognize: $(BUILD)/obj/tests/api/recognize.o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(call SAY,LD)$(LINK) $^ $(RN_LDLIBS) $(LDLIBS) -o $@
 
-.PHONY: test-install test-reduced
-test-install: ## install the last commit from the archive, a git URL and the Debian package, and use it
-test-reduced: ## build without each optional library
-test-install test-reduced: test-%: all
-	@BUILD=$(BUILD) $(RUN_TESTS) tests/release/$*.bats
+# The tests of tests/release copy one build of the archive, which is unoptimised to save time.
+QUICK_BUILD := CFLAGS=-O0 SIMD_CFLAGS= WERROR=1 WITHOUT='cuda simd'
+.PHONY: test-release
+test-release: all dist ## test the last commit's installs, reduced builds and docs; ONLY=REGEX picks test files
+	rm -rf $(BUILD)/unpacked && mkdir $(BUILD)/unpacked
+	tar -xf $(BUILD)/rn-$(VERSION).tar.gz --strip-components=1 -C $(BUILD)/unpacked
+	$(QUICK_BUILD) MAKEFLAGS= $(MAKE) --silent -C $(BUILD)/unpacked BUILD=build
+	@$(QUICK_BUILD) $(RUN_TESTS) $(sort $(wildcard tests/release/*.bats))

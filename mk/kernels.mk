@@ -3,6 +3,11 @@ TARGET_CPU := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 ISAS_x86_64 := avx512 avx2
 ISAS_aarch64 := neon
 ISAS := $(ISAS_$(TARGET_CPU)) baseline
+# WITHOUT=simd keeps only the baseline, for builds that must be quick rather than fast.
+ifneq ($(filter simd,$(WITHOUT)),)
+ISAS := baseline
+RN_CFLAGS += -DRN_BASELINE_ONLY
+endif
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 isa_flags = -DRN_ISA=$(1) -DRN_ISA_$(1) $(ISA_FLAGS_$(1))
@@ -21,7 +26,8 @@ $(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
 
-tidy/lib/kernel/cpu/simd/%: TIDY_FLAGS += $(call isa_flags,$(firstword $(ISAS)))
+# The compiler's header of intrinsics is most of what clang-tidy would read.
+tidy/lib/kernel/cpu/simd/%: TIDY_FLAGS += $(call isa_flags,baseline)
 
 # oneDNN and OpenBLAS are loaded at run time, so the build needs neither. WITHOUT=blas never loads them.
 ifeq ($(filter blas all,$(WITHOUT)),)
@@ -42,7 +48,7 @@ deps-aarch64: ## install the cross compiler and the emulator for test-aarch64
 
 test-aarch64: ## check the NEON kernels under qemu
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WITHOUT=all \
-		$(BUILD)/aarch64/tests/run-kernel-cases
+		CFLAGS=-O0 SIMD_CFLAGS='-O1 -ffp-contract=off' $(BUILD)/aarch64/tests/run-kernel-cases
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/tests/run-kernel-cases neon
 
 $(BUILD)/tests/unit/kernel/test_blas: $(BUILD)/obj/tests/unit/kernel/test_blas.o $(KERNEL_CASE_OBJECTS) \

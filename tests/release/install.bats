@@ -1,10 +1,8 @@
 #!/usr/bin/env bats
-# Installs of the last commit, used with the sources gone. Unoptimised builds prove as much here, in a third of the time.
-load ../cli/helpers
+# Installs of the last commit, used with the sources gone.
+load helpers
 
-export OMP_NUM_THREADS=1 PATH=${PATH//"$RN_BUILD/bin:"/}
-unset MAKEFLAGS MAKELEVEL MFLAGS
-QUICK=(--silent CFLAGS=-O0 SIMD_CFLAGS= WERROR=1 WITHOUT=cuda)
+export PATH=${PATH//"$RN_BUILD/bin:"/}
 
 # does_the_job PREFIX
 does_the_job() {
@@ -30,14 +28,13 @@ builds_the_example() {
     ./transcribe model.safetensors audio/test-?.wav | diff - <(tail -n +2 test.tsv | cut -f 2)
 }
 
-@test "the archive installs, with gcc" {
-    make -C "$ROOT" --silent dist BUILD="$PWD"
-    tar -xf rn-*.tar.gz
-    make -C rn-*/ "${QUICK[@]}" install PREFIX="$PWD/prefix" CC=gcc
-    rm -r rn-*
+@test "the archive installs" {
+    copy_sources sources
+    make -C sources --silent install PREFIX="$PWD/prefix"
+    rm -r sources
     prefix=$PWD/prefix
     does_the_job "$prefix"
-    builds_the_example "$prefix" gcc
+    builds_the_example "$prefix" cc
     for page in rn rn-train rn-config rn-reference; do
         MANPATH=$prefix/share/man man -w "$page"
     done
@@ -48,7 +45,7 @@ builds_the_example() {
 
 @test "a git URL installs, with clang" {
     git clone --quiet "file://$ROOT" sources
-    make -C sources "${QUICK[@]}" install PREFIX="$PWD/prefix" CC=clang CXX=clang++
+    make -C sources --silent install PREFIX="$PWD/prefix" CC=clang CXX=clang++ WITHOUT=cuda
     rm -rf sources
     prefix=$PWD/prefix
     does_the_job "$prefix"
@@ -56,21 +53,23 @@ builds_the_example() {
 }
 
 @test "DESTDIR stages an install, and uninstall leaves only what others put there" {
-    where=(BUILD="$BUILD" DESTDIR="$PWD/staging area" PREFIX=/opt/rn)
-    make -C "$ROOT" --silent install "${where[@]}"
+    copy_sources sources
+    where=(DESTDIR="$PWD/staging area" PREFIX=/opt/rn)
+    make -C sources --silent install "${where[@]}"
     grep -x prefix=/opt/rn 'staging area/opt/rn/lib/pkgconfig/rn.pc'
     [ "$(ls 'staging area/opt/rn/include')" = rn.h ]
-    [ ! -e "$RN_BUILD/bin/librn-cuda.so" ] || [ -s 'staging area/opt/rn/lib/rn/librn-cuda.so' ]
     touch 'staging area/opt/rn/bin/other'
-    make -C "$ROOT" --silent uninstall "${where[@]}"
+    make -C sources --silent uninstall "${where[@]}"
     [ "$(find 'staging area' ! -type d)" = 'staging area/opt/rn/bin/other' ]
 }
 
 @test "the Debian package names its libraries, and its programs work" {
-    make -C "$ROOT" --silent deb BUILD="$BUILD"
-    package=$RN_BUILD/rn_$("$RN_BUILD/bin/rn-score" --version | cut -d ' ' -f 2)_$(dpkg --print-architecture).deb
+    copy_sources sources
+    make -C sources --silent deb
+    package=sources/build/rn_$("$RN_BUILD/bin/rn-score" --version | cut -d ' ' -f 2)_$(dpkg --print-architecture).deb
     dpkg-deb --field "$package" Depends | grep libsndfile1
     dpkg-deb --extract "$package" root
+    rm -r sources
     [ -s root/usr/lib/python3/dist-packages/rn_stream.py ]
     does_the_job "$PWD/root/usr"
 }

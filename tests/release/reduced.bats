@@ -1,19 +1,17 @@
 #!/usr/bin/env bats
 # Builds that lack one library each, and then all. What needs the library must name its Debian package.
-load ../cli/helpers
-
-export OMP_NUM_THREADS=1
-unset MAKEFLAGS MAKELEVEL MFLAGS
+load helpers
 
 # The tests share one build folder, so each compiles only the few sources that ask for a library.
 build_without() {
-    make -C "$ROOT" --silent BUILD="$BUILD/reduced" CFLAGS=-O0 SIMD_CFLAGS= WERROR=1 WITHOUT="cuda $1"
-    PATH=$RN_BUILD/reduced/bin:$PATH
+    make -C sources --silent WITHOUT="$WITHOUT $1"
+    PATH=$PWD/sources/build/bin:$PATH
 }
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     python3 -S "$ROOT/tests/cli/make_tones.py"
+    copy_sources sources
 }
 
 setup() {
@@ -82,7 +80,7 @@ with zipfile.ZipFile("packed.npz", "w", zipfile.ZIP_BZIP2) as archive, archive.o
 }
 
 @test "without MPI" {
-    rm -f "$RN_BUILD"/reduced/bin/*.so
+    rm -f sources/build/bin/*.so
     build_without mpi
     OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=0 fails_with libopenmpi-dev -- rn-train tones.py
 }

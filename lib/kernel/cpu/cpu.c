@@ -19,7 +19,7 @@ static bool no(void) {
     return false;
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(RN_BASELINE_ONLY)
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
@@ -35,10 +35,10 @@ static bool has_avx512_bf16(void) {
 #endif
 
 static const RnCpuTable tables[] = {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(RN_BASELINE_ONLY)
     {"avx512", "AVX-512", &rn_avx512_kernels, has_avx512, has_avx512_bf16, false},
     {"avx2", "AVX2", &rn_avx2_kernels, has_avx2, no, false},
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(RN_BASELINE_ONLY)
     {"neon", "NEON", &rn_neon_kernels, yes, no, true},
 #endif
     {"baseline", "baseline", &rn_baseline_kernels, yes, no, true},
