@@ -20,8 +20,9 @@ $(BUILD)/features: FORCE
 $(BUILD)/members: FORCE
 	$(call remember,$(LIB_OBJECTS))
 
-# A library that comes or goes changes only the sources that ask for it. Headers never do.
-$(patsubst %.c,$(BUILD)/obj/%.o,$(shell grep -rl --include='*.c' RN_HAVE_ lib cmd tests)): $(BUILD)/features
+# A library that comes or goes changes only the sources that ask for it, or that include a header that does.
+ASKS_FOR_LIBRARY := $(addprefix -e ,RN_HAVE_ $(shell grep -rl --include='*.h' RN_HAVE_ lib tests | cut -d / -f 2-))
+$(patsubst %.c,$(BUILD)/obj/%.o,$(shell grep -rlF --include='*.c' $(ASKS_FOR_LIBRARY) lib cmd tests)): $(BUILD)/features
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags | $(GENERATED)
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 # The linters. FILES="..." limits them to some files.
 FILES ?= $(shell git ls-files --cached --others --exclude-standard)
 LINT_FILES = $(wildcard $(FILES))
-with_shebang = $(shell grep -sIlE -m1 '^$(HASH)!.*\b($(1))$$' $(filter-out %.md %.c %.h,$(LINT_FILES)) /dev/null)
+with_shebang = $(shell awk '/^$(HASH)!.*[ \/]($(1))$$/ { print FILENAME } { nextfile }' $(LINT_FILES) /dev/null)
 HASH := \#
 C_FILES = $(filter %.c %.h %.cc %.cu %.cuh,$(LINT_FILES))
 SHELL_FILES = $(sort $(filter %.sh %.bash %.bats,$(LINT_FILES)) $(call with_shebang,sh|bash))
