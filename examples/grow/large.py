@@ -1,7 +1,15 @@
 # Stage 2: twice as deep, with feed-forward blocks twice as wide. Each stage is a training with its own `model`.
 #     rn-train small.py large.py
 network = {
-    "encoder": {"class": "ConformerEncoder", "from": "data", "input_layer": None, "out_dim": 16, "conv_kernel_size": 7, "num_layers": 2, "ff_dim": 32},
+    "encoder": {
+        "class": "ConformerEncoder",
+        "from": "data",
+        "input_layer": None,
+        "out_dim": 16,
+        "conv_kernel_size": 7,
+        "num_layers": 2,
+        "ff_dim": 32,
+    },
     "output": {"class": "Linear", "from": "encoder"},
 }
 preload_from_files = {

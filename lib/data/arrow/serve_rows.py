@@ -17,7 +17,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-
 import rn_stream
 
 TEXT_COLUMNS = ("text", "sentence", "transcription", "transcript")
