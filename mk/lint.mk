@@ -6,6 +6,8 @@ HASH := \#
 C_FILES = $(filter %.c %.h %.cc %.cu %.cuh,$(LINT_FILES))
 SHELL_FILES = $(sort $(filter %.sh %.bash %.bats,$(LINT_FILES)) $(call with_shebang,sh|bash))
 PYTHON_FILES = $(sort $(filter %.py,$(LINT_FILES)) $(call with_shebang,python3))
+# The examples' .py files are configs.
+TYPED_FILES = $(filter-out tests/% examples/%.py,$(PYTHON_FILES))
 MAN_PAGES = $(filter man/%,$(LINT_FILES))
 # A file that needs more flags adds them with `tidy/PATH: TIDY_FLAGS += ...`.
 TIDY_FLAGS = $(RN_CPPFLAGS) -Itests -std=c11
@@ -41,7 +43,7 @@ lint-shell:
 
 lint-python:
 	$(if $(PYTHON_FILES),@ruff check -q $(PYTHON_FILES) && ruff format -q --diff $(PYTHON_FILES))
-	$(if $(filter-out tests/%,$(PYTHON_FILES)),@mypy --no-error-summary --cache-dir $(BUILD)/mypy $(filter-out tests/%,$(PYTHON_FILES)))
+	$(if $(TYPED_FILES),@mypy --no-error-summary --cache-dir $(BUILD)/mypy $(TYPED_FILES))
 
 lint-man:
 	$(if $(MAN_PAGES),@mandoc -T lint -W warning $(MAN_PAGES))

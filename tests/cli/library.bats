@@ -59,11 +59,11 @@ sys.stdout.buffer.write(array.array("f", [s / 70000 for s in samples for _ in ra
 
 @test "a model of a dataset's features needs them named" {
     audio='{"features": "log_mel_filterbank", "num_feature_filters": 12}'
-    rn-train tones.py ++model features/model ++dev None \
-        ++train "{'class': 'TableDataset', 'path': 'train.tsv', 'audio': $audio}" <(
-            cat tones.py
-            echo 'network["features"] = {"class": "copy", "from": "data"}'
-        )
+    cat >features.py <<END
+train, dev = {"class": "TableDataset", "path": "train.tsv", "audio": $audio}, None
+network["features"] = {"class": "copy", "from": "data"}
+END
+    rn-train tones.py features.py ++model features/model
     fails_with 'expected the option audio' -- recognize features/model.006.safetensors
     recognize features/model.006.safetensors "audio=$audio" audio/test-?.wav | diff - said
 }

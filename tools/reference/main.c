@@ -112,12 +112,12 @@ int main(void) {
     list_optimizers();
     list_search();
     list_writers();
-    page_section("NESTED DICTS", "The keys of the dicts that options above take.");
-    page_nested_dicts();
     page_section("OTHER KEYS OF RETURNN", "Top-level names that rn does not read.");
     page_options(rn_returnn_keys);
     page_entry("Keys of older engines", "These are refused unless the config itself refers to them.");
     page_options(rn_other_engine_keys);
+    page_section("NESTED DICTS", "The keys of the dicts that options above take.");
+    page_nested_dicts();
     page_section("SEE ALSO", "rn-train(1), rn-forward(1), rn-dump-dataset(1), rn-config(5)");
     return fflush(stdout) != 0 || ferror(stdout);
 }

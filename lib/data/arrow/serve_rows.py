@@ -80,7 +80,7 @@ def describe(kind: pa.DataType, feature: dict[str, Any]) -> dict[str, Any] | Non
 
 
 def to_array(cell: pa.Array, shape: list[int | None]) -> np.ndarray:
-    sizes = []
+    sizes: list[int] = []
     for size in shape:
         if cell.null_count:
             raise ValueError("a value is missing")
