@@ -182,7 +182,8 @@ def theirs(spec: Spec, epoch: int = 1) -> list[Spec]:
     dataset.init_seq_order(epoch)
     rows = []
     while dataset.is_less_than_num_seqs(index := len(rows)):
-        dataset.load_seqs(max(0, index - 1), index + 1)  # NumpyDumpDataset needs the one before
+        needs_previous = spec["class"] == "NumpyDumpDataset"
+        dataset.load_seqs(max(0, index - needs_previous), index + 1)
         rows.append(
             {"seq_tag": dataset.get_tag(index)} | {k: dataset.get_data(index, k) for k in dataset.get_data_keys()}
         )

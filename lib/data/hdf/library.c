@@ -124,7 +124,9 @@ bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err) {
     storage->id = H5Dopen2(storage->file->id, storage->name, H5P_DEFAULT);
     if (!rn_hdf5_check(storage->id >= 0, storage->file, storage->name, err))
         return false;
-    storage->type = H5Dget_type(storage->id);
+    const hid_t stored_type = H5Dget_type(storage->id); /* which is read-only */
+    storage->type = H5Tcopy(stored_type);
+    rn_hdf5_release(stored_type);
     if (H5Tget_order(storage->type) == H5T_ORDER_BE)
         H5Tset_order(storage->type, H5T_ORDER_LE);
     return true;

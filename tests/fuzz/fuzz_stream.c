@@ -1,0 +1,34 @@
+#include "data/stream/stream.h"
+#include "fuzz/fuzz.h"
+
+#include <fcntl.h>
+
+/* The number of sequences before the first fault. Those are written to `copy`. */
+static int64_t read_stream(const void *data, size_t size, bool by_position, RnBuffer *copy) {
+    RnError err;
+    RnStreamReader reader = {
+        .source = {open(fuzz_file(data, size), O_RDONLY), "input", .file_size = by_position ? size : 0}};
+    RnStreamEncoder encoder = {0};
+    RnRecord record = {0};
+    int64_t count = 0;
+    while (rn_stream_read(&reader, true, &record, &err) == RN_NEXT_ITEM &&
+           rn_stream_finish(&reader, count, &record, &err) &&
+           (count > 0 || rn_stream_begin(&encoder, rn_stream_schema(&reader), copy, &err)) &&
+           rn_stream_add(&encoder, &record, copy, &err))
+        count++;
+    FUZZ_REQUIRE(rn_stream_end(copy, &err));
+    close(reader.source.descriptor);
+    rn_stream_reader_free(&reader);
+    rn_stream_encoder_free(&encoder);
+    rn_record_free(&record);
+    return count;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    RnBuffer copy = {0}, second_copy = {0};
+    const int64_t count = read_stream(data, size, true, &copy);
+    FUZZ_REQUIRE(count == 0 || read_stream(copy.data, copy.size, false, &second_copy) == count);
+    rn_buffer_free(&copy);
+    rn_buffer_free(&second_copy);
+    return 0;
+}
