@@ -8,7 +8,7 @@
 
 /* Threads pay off only where loading a sequence costs more than handing it over, so they start when it proves slow. */
 static const double SLOW_SECONDS = 40e-6;
-enum { SLOW_LOADS_BEFORE_THREADS = 4 };
+enum { SLOW_LOADS_BEFORE_THREADS = 4, USUAL_BUFFER_SIZE = 8 };
 
 const RnSchema *rn_dataset_schema(const RnDataset *dataset) {
     return &dataset->adapter.result;
@@ -36,6 +36,10 @@ RnOrderSource *rn_dataset_order_source(RnDataset *dataset) {
 
 void rn_dataset_want_threads(RnDataset *dataset, int threads) {
     dataset->threads = RN_MAX(dataset->threads, threads);
+}
+
+void rn_dataset_want_buffer(RnDataset *dataset, int64_t sequences) {
+    dataset->buffer_size = RN_MAX(dataset->buffer_size, sequences);
 }
 
 void rn_dataset_interrupt(RnDataset *dataset) {
@@ -164,8 +168,8 @@ static RnNext next_by_index(RnDataset *dataset, RnRecord *record, RnError *err) 
     if (dataset->position == dataset->order.count)
         return RN_NEXT_END;
     if (dataset->slow_loads == SLOW_LOADS_BEFORE_THREADS && dataset->threads > 0 && !dataset->loader)
-        dataset->loader =
-            rn_loader_start(dataset, dataset->epoch, &dataset->order, dataset->position, dataset->threads);
+        dataset->loader = rn_loader_start(dataset, dataset->epoch, &dataset->order, dataset->position, dataset->threads,
+                                          dataset->buffer_size > 0 ? (size_t)dataset->buffer_size : USUAL_BUFFER_SIZE);
     const int64_t index = dataset->order.items[dataset->position++];
     if (dataset->loader)
         return rn_loader_next(dataset->loader, record, err) ? RN_NEXT_ITEM : RN_NEXT_ERROR;

@@ -291,6 +291,7 @@ RnDataset *rn_dataset_open_child(const RnDatasetSetup *setup, const RnValue *spe
     if (child) {
         RN_PUSH(&setup->dataset->children, child);
         rn_dataset_want_threads(setup->dataset, child->threads);
+        rn_dataset_want_buffer(setup->dataset, child->buffer_size);
     }
     return child;
 }

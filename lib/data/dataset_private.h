@@ -27,6 +27,7 @@ struct RnDataset {
     RnAdapter adapter;
     bool has_random_access;
     int threads;
+    int64_t buffer_size; /* 0 unless a MultiProcDataset has set it */
 
     const RnDataset *parent;
     RN_LIST(RnDataset *) children;

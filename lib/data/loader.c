@@ -5,8 +5,6 @@
 
 #include "data/nested.h"
 
-enum { SLOTS_PER_THREAD = 8 };
-
 typedef struct {
     RnRecord record;
     RnError error;
@@ -53,10 +51,11 @@ static void *work(void *argument) {
     return NULL;
 }
 
-RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads) {
+RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads,
+                          size_t buffer_size) {
     RnLoader *loader = RN_NEW(RnLoader);
     *loader = (RnLoader){.dataset = dataset, .epoch = epoch, .order = order, .claimed = first, .taken = first};
-    loader->slot_count = (size_t)threads * SLOTS_PER_THREAD;
+    loader->slot_count = RN_MIN((size_t)threads * buffer_size, order->count);
     loader->slots = rn_alloc(loader->slot_count, sizeof *loader->slots);
     loader->threads = rn_alloc((size_t)threads, sizeof *loader->threads);
     pthread_mutex_init(&loader->lock, NULL);

@@ -6,7 +6,8 @@
 typedef struct RnLoader RnLoader;
 
 /* Begins at order->items[first], and borrows the order. NULL if no thread could be started. */
-RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads);
+RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads,
+                          size_t buffer_size);
 /* Must not be called past the order's end. A failure concerns only this sequence. */
 RN_MUST_USE bool rn_loader_next(RnLoader *loader, RnRecord *record, RnError *err);
 void rn_loader_free(RnLoader *loader); /* accepts NULL */

@@ -3,12 +3,12 @@
 
 #include "data/nested.h"
 
-enum { MAX_WORKERS = 1024 };
+enum { MAX_WORKERS = 1024, MAX_BUFFER_SIZE = 1 << 20 };
 enum { BY_SEQ_ORDER, DEDICATED };
 
 typedef struct {
     const RnValue *dataset;
-    int64_t num_workers;
+    int64_t num_workers, buffer_size;
     int sharding_method;
     RnDataset **shards;
     size_t shard_count, turn;
@@ -19,7 +19,8 @@ static const RnOptionSpec options[] = {
     RN_OPT_INT(MultiProc, num_workers, .required = true, RN_RANGE(1, MAX_WORKERS), .help = "the number of threads"),
     RN_OPT_CHOICE(MultiProc, sharding_method, RN_CHOICES("seq_order", "dedicated"), .fallback = "\"seq_order\"",
                   .help = "keep the dataset's order, or give each worker a shard and take from them in turn"),
-    RN_OPT_IGNORED("buffer_size"),
+    RN_OPT_INT(MultiProc, buffer_size, .fallback = "8", RN_RANGE(1, MAX_BUFFER_SIZE),
+               .help = "the sequences that each worker loads ahead"),
     {0},
 };
 
@@ -56,7 +57,9 @@ static bool open_multi(void *self, const RnDatasetSetup *setup, RnError *err) {
         context.shard_index = ordering->shard_index * count + i;
         if (!(multi->shards[multi->shard_count++] = rn_dataset_open_child(setup, spec, &context, err)))
             return false;
+        rn_dataset_want_buffer(multi->shards[i], multi->buffer_size);
     }
+    rn_dataset_want_buffer(setup->dataset, multi->buffer_size);
     *ordering = (RnOrdering){.fixed_random_seed = -1, .partition_epoch = 1, .repeat_epoch = 1, .shard_count = 1};
     if (spec)
         rn_schema_merge(setup->schema, rn_dataset_schema(multi->shards[0]));
