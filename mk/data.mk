@@ -11,3 +11,10 @@ $(ROW_SERVER_SCRIPTS):
 .PHONY: bench-data
 bench-data: $(BUILD)/bin/rn-dump-dataset ## time the loading of datasets beside RETURNN; PYTHON must have it
 	PATH=$(abspath $(BUILD))/bin:$$PATH $(or $(PYTHON),python3) bench/data/loading.py $(ARGS)
+
+.PHONY: test-arrow
+test-arrow: all ## test HuggingFaceDataset, with pyarrow from PyPI
+	scripts/install-packages python3-venv
+	python3 -m venv $(BUILD)/arrow
+	$(BUILD)/arrow/bin/pip install --quiet --disable-pip-version-check --no-compile pyarrow==27.0.0 numpy
+	@PATH=$(abspath $(BUILD))/arrow/bin:$$PATH $(RUN_TESTS) tests/cli/hugging-face.bats

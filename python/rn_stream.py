@@ -82,6 +82,7 @@ def write_record(file: BinaryIO, record: Mapping[str, Any]) -> None:
     """Strings become metadata, and everything else an array."""
     header: Record = {"__metadata__": {key: value for key, value in record.items() if isinstance(value, str)}}
     arrays = {key: np.asarray(value) for key, value in record.items() if not isinstance(value, str)}
+    header |= dict.fromkeys(arrays)  # keeps their order
     pieces, size = [], 0
     for key, array in sorted(arrays.items(), key=lambda item: -item[1].itemsize):  # so that each is aligned
         dtype = array.dtype.newbyteorder("<")

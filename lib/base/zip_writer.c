@@ -18,6 +18,7 @@ enum {
 
 struct RnZipWriter {
     RnOutput *output;
+    char *path;
     FILE *directory; /* the central directory waits on disk */
     uint64_t offset, count, directory_size;
     RnBuffer record;
@@ -28,13 +29,18 @@ static void put(RnBuffer *record, uint64_t number, int size) {
         rn_buffer_add_char(record, (char)(number >> 8 * i));
 }
 
+static bool fail_on_directory(const RnZipWriter *writer, RnError *err) {
+    return rn_fail_errno(err, "%s: keeping its list of members in " P_tmpdir, writer->path);
+}
+
 RnZipWriter *rn_zip_writer_open(const char *path, RnError *err) {
     RnZipWriter *writer = RN_NEW(RnZipWriter);
+    writer->path = rn_strdup(path ? path : "standard output");
     writer->directory = tmpfile();
     if (writer->directory)
         writer->output = rn_output_open(path, err);
     else
-        rn_fail_errno(err, "cannot make a temporary file");
+        fail_on_directory(writer, err);
     if (writer->output)
         return writer;
     rn_zip_writer_abandon(writer);
@@ -81,7 +87,7 @@ bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes,
     const uint32_t crc = rn_zip_crc(0, bytes, size);
     make_header(writer, true, name, size, crc);
     if (fwrite(record->data, record->size, 1, writer->directory) != 1)
-        return rn_fail_errno(err, "cannot write a temporary file");
+        return fail_on_directory(writer, err);
     writer->directory_size += record->size;
     writer->count++;
     make_header(writer, false, name, size, crc);
@@ -92,12 +98,12 @@ bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes,
 
 static bool write_directory(RnZipWriter *writer, RnError *err) {
     if (fseek(writer->directory, 0, SEEK_SET) != 0)
-        return rn_fail_errno(err, "cannot write a temporary file");
+        return fail_on_directory(writer, err);
     for (uint64_t left = writer->directory_size; left > 0;) {
         char piece[BUFSIZ];
         const size_t size = (size_t)RN_MIN(left, sizeof piece);
         if (fread(piece, size, 1, writer->directory) != 1)
-            return rn_fail_errno(err, "cannot read a temporary file");
+            return fail_on_directory(writer, err);
         if (!rn_output_write(writer->output, piece, size, err))
             return false;
         left -= size;
@@ -150,5 +156,6 @@ void rn_zip_writer_abandon(RnZipWriter *writer) {
     if (writer->directory)
         (void)fclose(writer->directory);
     rn_buffer_free(&writer->record);
+    free(writer->path);
     free(writer);
 }

@@ -1,29 +1,11 @@
 #!/usr/bin/env bats
 # Folders and archives of recordings, as rn-dump-dataset reads them.
 # shellcheck disable=SC2154 # bats' run sets stderr
-load helpers
+load data_helpers
 
 setup() {
     needs sndfile soxr zlib utf8proc libarchive
     cd "$BATS_TEST_TMPDIR" || return
-}
-
-le32() {
-    printf '%b' "$(printf '\\x%02x' $(($1 & 255)) $(($1 >> 8 & 255)) $(($1 >> 16 & 255)) $(($1 >> 24)))"
-}
-
-# wav FILE SAMPLES: at 16 kHz, each of them 1 after peak normalisation.
-wav() {
-    mkdir -p "$(dirname "$1")"
-    {
-        printf RIFF && le32 $((36 + 2 * $2))
-        printf 'WAVEfmt \x10\0\0\0\1\0\1\0\x80\x3e\0\0\0\x7d\0\0\2\0\x10\0data' && le32 $((2 * $2))
-        head -c $((2 * $2)) /dev/zero | tr '\0' a
-    } >"$1"
-}
-
-dump() {
-    rn-dump-dataset --type jsonl "$@"
 }
 
 librispeech() {

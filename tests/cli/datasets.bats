@@ -1,0 +1,188 @@
+#!/usr/bin/env bats
+# Every class of dataset as training data, datasets made of others, damaged HDF files, and datasets in the file cache.
+# shellcheck disable=SC2154 # bats' run sets stderr
+load data_helpers
+
+setup() {
+    needs hdf5
+    cd "$BATS_TEST_TMPDIR" || return
+    cp "$FIXTURES"/datasets/* .
+    export RN_CACHE_DIR=$PWD/cache
+    cat >config.py <<'PY'
+network = {"output": {"class": "Linear", "from": "data", "out_dim": 2, "activation": "tanh"}}
+losses = {"mean": {"class": "as_is", "from": "output"}}
+optimizer, learning_rate, max_seqs, num_epochs, batching = {"class": "sgd"}, 0.001, 3, 1, "default"
+PY
+}
+
+# train NAME DATASET [ARGUMENT...]
+train() {
+    rn-train --threads 1 config.py ++model "$1/model" ++learning_rate_file "$1/rates" ++train "${@:2}"
+}
+
+# trains_as_dumped DATASET...: each gives the weights that its saved stream gives.
+trains_as_dumped() {
+    local dataset
+    for dataset in "$@"; do
+        echo "$dataset"
+        rm -rf direct saved
+        rn-dump-dataset "$dataset" -o saved.rns
+        train direct "$dataset"
+        train saved saved.rns
+        rn-ckpt-convert --compare {direct,saved}/model.001.safetensors
+    done
+}
+
+hdf() {
+    echo "{'class': 'HDFDataset', 'files': ['$1.hdf'], ${2-}}"
+}
+
+distributed() {
+    echo "{'class': 'DistributeFilesDataset', 'dataset': {'class': 'HDFDataset', 'files': '\$files'}, $1}"
+}
+
+@test "HDF, generated and composed datasets train" {
+    trains_as_dumped "$(hdf a "'seq_ordering': 'laplace:3', 'partition_epoch': 2")" copy.hdf "$(numbers 7)" \
+        "{'class': 'DummyDataset', 'num_seqs': 4, 'input_dim': 2, 'output_dim': 3}" \
+        "{'class': 'StaticDataset', 'data': [{'data': [[1., 2.]]}, {'data': [[3., 4.], [5., 6.]]}]}" \
+        "{'class': 'MetaDataset', 'datasets': {'x': 'a.hdf', 'y': 'labels.hdf'}, 'seq_ordering': 'random',
+          'data_map': {'data': ('y', 'data'), 'other': ('x', 'data')}}" \
+        "{'class': 'CombinedDataset', 'datasets': {'x': 'a.hdf', 'y': 'b.hdf'}, 'seq_ordering': 'interleave',
+          'data_map': {('x', 'data'): 'data', ('y', 'data'): 'data'}}" \
+        "{'class': 'ConcatDataset', 'datasets': ['b.hdf', 'a.hdf']}" \
+        "{'class': 'ConcatSeqsDataset', 'dataset': 'a.hdf', 'seq_list_file': 'joined.txt'}" \
+        "{'class': 'MultiProcDataset', 'dataset': 'a.hdf', 'num_workers': 3, 'buffer_size': 2, 'sharding_method': 'dedicated'}" \
+        "{'class': 'PostprocessingDataset', 'dataset': 'a.hdf', 'map_seq_stream': ['cat']}" \
+        "$(distributed "'files': ['a.hdf', 'b.hdf'], 'partition_epoch': 2")"
+    train other b.hdf
+    run -1 rn-ckpt-convert --compare {direct,other}/model.001.safetensors
+}
+
+@test "RETURNN's corpora of audio and text train" {
+    needs sndfile zlib sentencepiece utf8proc
+    cp "$FIXTURES"/corpora/* .
+    trains_as_dumped "{'class': 'OggZipDataset', 'path': 'wav.zip', 'audio': {'num_feature_filters': 6}, 'targets': None}" \
+        "{'class': 'LmDataset', 'corpus_file': 'source.dev', 'orth_vocab': {'class': 'SentencePieces', 'model_file': 'pieces.model'}}" \
+        "{'class': 'TranslationDataset', 'path': '.', 'file_postfix': 'dev', 'unknown_label': 'UNK'}" \
+        "{'class': 'TextDictDataset', 'filename': 'nbest.txt', 'vocab': {'vocab_file': 'words.txt'}}" \
+        "{'class': 'NumpyDumpDataset', 'prefix': 'dump', 'postfix': '.txt', 'num_inputs': 3, 'num_outputs': 4}" features.cache
+}
+
+@test "other toolkits' corpora train, and their text gets a vocabulary" {
+    needs sndfile soxr zlib utf8proc libarchive
+    wav libri/1/2/1-2-0.wav 9
+    wav libri/1/2/1-2-1.wav 5
+    printf '1-2-0 AB\n1-2-1\n' >libri/1/2/1-2.trans.txt
+    tar --sort=name -czf libri.tgz libri
+    mkdir kaldi
+    printf 'u%s libri/1/2/1-2-%s.wav\n' 0 0 1 1 >kaldi/wav.scp
+    printf 'u0 AB\nu1\n' >kaldi/text
+    printf '{"audio_filepath": "libri/1/2/1-2-%s.wav", "text": "%s"}\n' 0 AB 1 '' >nemo.json
+    printf 'path;sentence\r\nlibri/1/2/1-2-0.wav;AB\r\nlibri/1/2/1-2-1.wav;\r\n' >table.csv
+    rn-dump-dataset table.csv -o table.zip
+    rn-dump-dataset table.csv -o table.rns
+    rn-dump-dataset table.csv -o table.hdf
+    cat >>config.py <<'PY'
+network = {"output": {"class": "Linear", "from": "data"}}
+losses = {"ctc": {"class": "ctc_loss", "from": "output", "target": "data:classes"}}
+PY
+    for corpus in table.csv libri libri.tgz kaldi nemo.json table.zip table.rns table.hdf \
+        "{'class': 'MultiProcDataset', 'dataset': 'table.csv', 'num_workers': 2}" \
+        "{'class': 'ConcatDataset', 'datasets': ['table.csv']}" \
+        "{'class': 'DistributeFilesDataset', 'files': ['table.zip'], 'dataset': {'class': 'OggZipDataset', 'path': '\$files'}}" \
+        "{'class': 'PostprocessingDataset', 'dataset': 'table.csv', 'map_seq': ['cat']}"; do
+        echo "$corpus"
+        rm -rf out
+        train out "$corpus"
+        [ -e first.safetensors ] || cp out/model.001.safetensors first.safetensors
+        rn-ckpt-convert --compare out/model.001.safetensors first.safetensors
+    done
+    run -0 rn-ckpt-convert first.safetensors
+    has '[1, 4]'
+}
+
+@test "a training over files and a filter resumes as if unbroken" {
+    files=$(distributed "'files': ['a.hdf', 'b.hdf', 'packed.hdf'], 'partition_epoch': 2, 'seq_ordering': 'random'")
+    dataset="{'class': 'PostprocessingDataset', 'dataset': $files, 'map_seq': ['cat']}"
+    train unbroken "$dataset" ++num_epochs 5
+    train broken "$dataset" ++num_epochs 3
+    train broken "$dataset" ++num_epochs 5
+    rn-ckpt-convert --compare {un,}broken/model.005.safetensors
+}
+
+@test "a filter that dies stops a training, with its status" {
+    run -1 train out "{'class': 'PostprocessingDataset', 'dataset': 'a.hdf',
+                       'map_seq': ['sh', '-c', '[ \$RN_EPOCH = 1 ] && exec cat; head -c 1500; exit 5']}" ++num_epochs 2
+    has 'exit status 5'
+    [ -e out/model.001.safetensors ]
+    [ ! -e out/model.002.safetensors ]
+}
+
+@test "MultiProcDataset keeps the order, whatever its workers and buffers" {
+    slow=$(numbers 40 9000 20000)
+    rn-dump-dataset --threads 1 --epoch 3 "$slow" >alone.rns
+    for options in "'num_workers': 1, 'buffer_size': 1" "'num_workers': 5, 'buffer_size': 1" "'num_workers': 2, 'buffer_size': 999"; do
+        rn-dump-dataset --epoch 3 "{'class': 'MultiProcDataset', 'dataset': $slow, $options}" | cmp - alone.rns
+    done
+    [ "$(tags "{'class': 'MultiProcDataset', 'dataset': 'b.hdf', 'num_workers': 3, 'sharding_method': 'dedicated'}")" = \
+        'b0 b3 b5 b1 b4 b6 b2' ]
+}
+
+@test "DistributeFilesDataset caches the next epoch's files while this one is read" {
+    cp b.hdf c.hdf
+    printf 'a.hdf\r\n\r\nb.hdf\r\nc.hdf' >files.txt
+    dataset=$(distributed "'files': 'files.txt', 'partition_epoch': 3, 'use_cache_manager': True")
+    [ "$(tags --epoch 2 "$dataset")" = 'b0 b1 b2 b3 b4 b5 b6' ]
+    [ "$(find cache -type f -printf '%f\n' | sort | paste -sd ' ')" = 'b.hdf c.hdf' ]
+}
+
+@test "a file that is damaged or unlike the first stops its own epoch, by name" {
+    head -c 3000 a.hdf >cut.hdf
+    for file in cut.hdf labels.hdf; do
+        dataset=$(distributed "'files': ['b.hdf', '$file'], 'partition_epoch': 2")
+        [ "$(tags "$dataset")" = 'b0 b1 b2 b3 b4 b5 b6' ]
+        fails_with $file -- dump --epoch 2 "$dataset"
+    done
+}
+
+@test "a missing, empty or damaged HDF file is named, and --check lists them all" {
+    : >empty.hdf
+    head -c 3000 a.hdf >cut.hdf
+    head -c -9 a.hdf >nearly.hdf
+    echo 'not HDF at all' >junk.hdf
+    for name in gone empty cut nearly junk; do
+        fails_with $name.hdf -- dump "$(hdf $name)"
+    done
+    files="'files': ['gone.hdf', 'b.hdf', 'empty.hdf', 'cut.hdf', 'junk.hdf', 'b.hdf']"
+    for dataset in "{'class': 'HDFDataset', $files}" "$(distributed "$files, 'partition_epoch': 2")"; do
+        run -1 rn-dump-dataset --check "$dataset"
+        has gone.hdf empty.hdf cut.hdf junk.hdf '"b6": duplicate tag' '14 sequences, 4 faults, 7 warnings'
+    done
+}
+
+@test "a tag that one part of a MetaDataset lacks is an error" {
+    rn-dump-dataset labels.hdf --limit 21 -o fewer.hdf
+    read -ra all <<<"$(tags labels.hdf)"
+    dataset="{'class': 'MetaDataset', 'datasets': {'x': 'a.hdf', 'y': 'fewer.hdf'},
+              'data_map': {'data': ('x', 'data'), 'classes': ('y', 'data')}}"
+    run -1 --separate-stderr dump "$dataset"
+    [[ $stderr == *"\"${all[21]}\""* || $stderr == *"\"${all[22]}\""* ]]
+    run -1 rn-dump-dataset --check "$dataset"
+    has "\"${all[21]}\"" "\"${all[22]}\"" '2 faults'
+}
+
+@test "use_cache_manager, cf() and rn-cache share one copy" {
+    want=$(dump b.hdf)
+    [ "$(dump "$(hdf b "'use_cache_manager': True")")" = "$want" ]
+    copy=$(find "$(pwd -P)/cache" -type f)
+    cmp "$copy" b.hdf
+    echo 'train = {"class": "HDFDataset", "files": [cf("b.hdf")]}; dev = cf("packed.hdf")' >>config.py
+    [ "$(dump config.py:train)" = "$want" ]
+    [ "$(rn-cache b.hdf)" = "$copy" ]
+    [ "$(find cache -type f | wc -l)" = 1 ]
+    rn-train config.py ++model out/model
+    [ "$(find cache -type f | wc -l)" = 2 ]
+    run -0 --separate-stderr env RN_CACHE_DIR=b.hdf/no-folder rn-dump-dataset --type jsonl config.py:train
+    [ "$output" = "$want" ]
+    [[ $stderr == *'not caching'*b.hdf* ]]
+}
