@@ -21,6 +21,9 @@ struct Mapping {
     bool is_direct() const {
         return groups > 1 && ins * outs <= 64;
     }
+    bool is_depthwise() const {
+        return groups > 1 && ins * outs == 1;
+    }
     /* Where the filter has element (row, column) of a matrix [taps, ins] x [groups, outs]. */
     __device__ int64_t in_filter(int64_t row, int64_t column) const {
         return column / outs * group_stride + column % outs * out_stride + row % ins * in_stride + row / ins;
@@ -61,6 +64,18 @@ static void sum_directly(RnDevice *device, const Mapping m, const RnTaps chunk, 
     });
 }
 
+/* As sum_directly(), with one look at the table for four channels. */
+static void sum_depthwise(RnDevice *device, const Mapping m, const RnTaps chunk, const float *weights) {
+    rn_for_each_element<4>(device, chunk.positions, m.groups, [=] __device__(int64_t item, int64_t channel) {
+        const int64_t left = m.groups - channel;
+        RnQuad sum = rn_quad_splat(0);
+        for (int64_t tap = 0; tap < m.taps; tap++)
+            if (const float *x = m.source(chunk, item, tap, channel))
+                sum = sum + rn_quad_load(x, left) * rn_quad_load(weights + tap * m.groups + channel, left);
+        rn_quad_put({chunk.spare, false}, item * m.groups + channel, sum, left);
+    });
+}
+
 template <typename T> static T *offset(T *optional, int64_t count) {
     return optional ? optional + count : nullptr;
 }
@@ -87,7 +102,7 @@ static void convolve(RnDevice *device, const RnConv *a, RnDirection direction, c
     while (walk.next()) {
         if (m.is_direct()) {
             const RnMatmul p = product_for(m, walk.chunk, 0, m.width(), epilogue, y);
-            sum_directly(device, m, walk.chunk, weights);
+            (m.is_depthwise() ? sum_depthwise : sum_directly)(device, m, walk.chunk, weights);
             rn_apply_epilogue(device, &p, walk.chunk.spare, m.width());
             continue;
         }
@@ -107,6 +122,22 @@ void rn_cuda_conv(RnDevice *device, const RnConv *a) {
 void rn_cuda_conv_backward_input(RnDevice *device, const RnConv *a) {
     if (a->dx.data)
         convolve(device, a, RN_INPUTS_FEED, RnEpilogue{}, a->dx);
+}
+
+static void correlate_depthwise(RnDevice *device, const Mapping m, const RnTaps chunk, const float *dy,
+                                RnTarget dweights) {
+    const int64_t quads = rn_divide_up(m.groups, 4);
+    rn_fold_columns(
+        device, {1, chunk.positions, nullptr}, m.taps * quads, RnQuad{}, RnSum(),
+        [=] __device__(int64_t item, int64_t column) {
+            const int64_t channel = column % quads * 4, left = m.groups - channel;
+            const float *x = m.source(chunk, item, column / quads, channel);
+            return x ? rn_quad_load(x, left) * rn_quad_load(dy + item * m.groups + channel, left) : RnQuad{};
+        },
+        [=] __device__(int64_t, int64_t column, RnQuad sum) {
+            const int64_t channel = column % quads * 4;
+            rn_quad_put(dweights, column / quads * m.groups + channel, sum, m.groups - channel);
+        });
 }
 
 /* dweights (+)= the chunk's windows, transposed, times its rows of dy. */
@@ -146,7 +177,8 @@ void rn_cuda_conv_backward_filter(RnDevice *device, const RnConv *a) {
     RnTapWalk walk(device, a->window, RN_OUTPUTS_READ, m.is_direct() ? 0 : m.depth(), m.depth() * m.width());
     float *dweights = walk.fixed, *dfilter = a->dfilter;
     while (walk.next())
-        correlate(device, m, walk.chunk, a->dy + walk.chunk.first * m.width(), {dweights, walk.chunk.first > 0});
+        (m.is_depthwise() ? correlate_depthwise : correlate)(
+            device, m, walk.chunk, a->dy + walk.chunk.first * m.width(), {dweights, walk.chunk.first > 0});
     rn_for_each_element(device, m.depth(), m.width(), [=] __device__(int64_t row, int64_t column) {
         dfilter[m.in_filter(row, column)] += dweights[row * m.width() + column];
     });

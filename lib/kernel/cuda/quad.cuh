@@ -9,6 +9,18 @@ struct RnQuad {
 
 #define RN_FOR_LANES(i) _Pragma("unroll") for (int i = 0; (i) < 4; (i)++)
 
+RN_DEVICE RnQuad operator+(RnQuad a, RnQuad b) {
+    RN_FOR_LANES (i)
+        a.lane[i] += b.lane[i];
+    return a;
+}
+
+RN_DEVICE RnQuad operator*(RnQuad a, RnQuad b) {
+    RN_FOR_LANES (i)
+        a.lane[i] *= b.lane[i];
+    return a;
+}
+
 RN_DEVICE RnQuad rn_quad_splat(float value) {
     return {{value, value, value, value}};
 }
