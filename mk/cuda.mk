@@ -2,7 +2,7 @@
 NVCC ?= nvcc
 NVCC_PATH := $(shell command -v $(NVCC))
 CUDA_HOME ?= $(patsubst %/bin/,%,$(dir $(realpath $(NVCC_PATH))))
-# Machine code for each, and PTX of the last for newer cards.
+# Machine code for each. All of it is made from the PTX of the first, which also serves newer cards.
 CUDA_ARCHS ?= 80 90
 NVCCFLAGS ?= -O2 -lineinfo
 
@@ -13,14 +13,15 @@ CUDA_LIBRARY := $(BUILD)/bin/librn-cuda.so
 CUDA_INCLUDES := $(if $(filter /usr,$(CUDA_HOME)),,-isystem $(CUDA_HOME)/include)
 CUDA_CPPFLAGS := -Ilib -D_GNU_SOURCE -DRN_VERSION='"$(VERSION)"'
 CUDA_CFLAGS := $(filter-out -fopenmp -fsanitize%,$(RN_CFLAGS)) -fvisibility=hidden
-CUDA_TARGETS := $(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
-	-gencode=arch=compute_$(lastword $(CUDA_ARCHS)),code=compute_$(lastword $(CUDA_ARCHS))
+CUDA_TARGETS := -arch=compute_$(firstword $(CUDA_ARCHS)) \
+	$(addprefix -code=,$(CUDA_ARCHS:%=sm_%) compute_$(firstword $(CUDA_ARCHS)))
 NVCC_COMPILE := $(NVCC) $(CUDA_CPPFLAGS) -std=c++17 --extended-lambda $(CUDA_TARGETS) $(NVCCFLAGS) \
 	$(if $(WERROR),-Werror=all-warnings) -Xcompiler=-fPIC,-fvisibility=hidden
 
 .PHONY: cuda need-nvcc
 cuda: $(CUDA_LIBRARY) ## build the CUDA back end; plain `make` does too where nvcc is found
 ifeq ($(filter cuda all,$(WITHOUT))$(SANITIZE)$(if $(NVCC_PATH),,missing)$(if $(RN_WITH_CUDA),,later),)
+# Not for the tests, which have no card.
 ifeq ($(filter-out all install,$(MAKECMDGOALS)),)
 all: $(CUDA_LIBRARY)
 endif
@@ -48,15 +49,18 @@ $(CUDA_LIBRARY): $(CUDA_SOURCES:%=$(BUILD)/obj/cuda/%.o)
 EMULATOR_CC ?= gcc
 EMULATOR_CXX ?= g++
 EMULATED_LIBRARY := $(BUILD)/tests/cuda/librn-cuda-emulated.so
-EMULATED_SOURCES := $(CUDA_SOURCES) $(sort $(wildcard tests/cuda/emulator/*.c))
+EMULATED_SOURCES := $(CUDA_SOURCES) $(filter-out %/nccl.c,$(sort $(wildcard tests/cuda/emulator/*.c)))
 EMULATED_CPPFLAGS := -Itests/cuda/emulator $(CUDA_CPPFLAGS) $(CUDA_INCLUDES) -DRN_WINDOW_CHUNK_FLOATS=4096
 EMULATED_SANITIZERS := -fsanitize=address,alignment,signed-integer-overflow,integer-divide-by-zero,shift-exponent,bounds
 EMULATED_CHECKS = $(EMULATED_SANITIZERS) -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope \
 	--param=asan-instrumentation-with-call-threshold=0 --param=asan-use-after-return=0
-EMULATED_FLAGS = $(EMULATED_CPPFLAGS) -O1 -g1 -fno-strict-aliasing -fcf-protection=none $(EMULATED_CHECKS) -MMD -MP
+# nvcc fuses multiplications with additions, and the tolerances must allow for that.
+EMULATED_FUSING := -ffp-contract=fast -fexpensive-optimizations $(if $(shell grep -sm1 -w fma /proc/cpuinfo),-mfma)
+EMULATED_FLAGS = $(EMULATED_CPPFLAGS) -O1 -g1 $(EMULATED_FUSING) -fno-strict-aliasing -fcf-protection=none $(EMULATED_CHECKS) -MMD -MP
 EMULATED_WRAPPED := rn_cuda_scratch $(addprefix __asan_,load4 load8 load16 store4 store8 store16)
 $(BUILD)/obj/emulated/tests/cuda/emulator/grid.c.o: EMULATED_CHECKS := -D__SANITIZE_ADDRESS__ -O2 -fno-ipa-ra
-$(addprefix $(BUILD)/obj/emulated/tests/cuda/emulator/,runtime.c.o heap.c.o cublas.c.o): EMULATED_CHECKS := -fsanitize=address
+$(addprefix $(BUILD)/obj/emulated/tests/cuda/emulator/,runtime.c.o heap.c.o cublas.c.o): \
+	EMULATED_CHECKS := -fsanitize=address -fvisibility=default
 
 $(BUILD)/obj/emulated/%.cu.o: %.cu mk/cuda.mk | need-nvcc
 	@mkdir -p $(@D)
@@ -71,14 +75,19 @@ EMULATED_OBJECTS := $(EMULATED_SOURCES:%=$(BUILD)/obj/emulated/%.o)
 EMULATED_LINK := $(EMULATOR_CXX) $(EMULATED_SANITIZERS) $(EMULATED_WRAPPED:%=-Wl,--wrap=%)
 $(EMULATED_LIBRARY): $(EMULATED_OBJECTS)
 	@mkdir -p $(@D)
-	$(call SAY,LD)$(EMULATED_LINK) -shared $^ -Wl,-z,defs -o $@
+	$(call SAY,LD)$(EMULATED_LINK) -shared $^ -Wl,-z,defs,-z,initfirst -o $@
 
 $(BUILD)/tests/cuda/mistakes: $(BUILD)/obj/emulated/tests/cuda/mistakes.cu.o $(EMULATED_OBJECTS)
 	@mkdir -p $(@D)
 	$(call SAY,LD)$(EMULATED_LINK) $^ -o $@
 
-CUDA_TEST_PROGRAMS := $(addprefix $(BUILD)/tests/cuda/,run_cases make_data)
+$(BUILD)/tests/cuda/rn-nccl.so: lib/train/plugins/nccl.c tests/cuda/emulator/nccl.c $(EMULATED_LIBRARY)
+	$(call SAY,LD)$(EMULATOR_CC) $(CUDA_CPPFLAGS) $(PLUGIN_CFLAGS_mpi) $(PLUGIN_CFLAGS_nccl) $(CUDA_CFLAGS) \
+		-fvisibility=default -shared $(filter %.c,$^) $(abspath $(EMULATED_LIBRARY)) $(PLUGIN_LIBS_mpi) -o $@
+
+CUDA_TEST_PROGRAMS := $(addprefix $(BUILD)/tests/cuda/,run_cases run_nodes make_data)
 $(BUILD)/tests/cuda/run_cases: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/kernels/*.c))
+$(BUILD)/tests/cuda/run_nodes: $(BUILD)/obj/tests/kernels/harness.o $(BUILD)/obj/tests/kernels/inputs.o
 $(CUDA_TEST_PROGRAMS): $(BUILD)/tests/cuda/%: $(BUILD)/obj/tests/cuda/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(call SAY,LD)$(LINK) $(filter %.o,$^) $(LIBRARY) $(RN_LDLIBS) $(LDLIBS) -o $@

@@ -17,6 +17,7 @@ NCCL_HOME ?= $(patsubst %/include/nccl.h,%,$(firstword $(wildcard $(NCCL_CUDA_HO
 ifeq ($(filter nccl,$(WITHOUT))$(if $(and $(TRAIN_PLUGINS),$(NCCL_HOME)),,missing),)
 FEATURES += nccl
 TRAIN_PLUGINS += $(BUILD)/bin/rn-nccl.so
+emulated-cuda: $(BUILD)/tests/cuda/rn-nccl.so
 PLUGIN_CFLAGS_nccl = $(addprefix -isystem ,$(filter-out /usr/include,$(NCCL_HOME)/include $(NCCL_CUDA_HOME)/include))
 PLUGIN_LIBS_nccl = $(foreach folder,$(wildcard $(foreach home,$(filter-out /usr,$(NCCL_HOME) $(NCCL_CUDA_HOME)),$(home)/lib $(home)/lib64)), \
 	-L$(folder) -Wl,-rpath,$(folder)) -l:libnccl.so.2 -lcudart

@@ -1,5 +1,6 @@
 #include "autograd/heap.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,6 +39,7 @@ static bool add_chunk(RnHeap *heap, size_t size, RnError *err) {
     if (!chunk.start)
         return false;
     forbid(heap, chunk.start, size);
+    heap->poisons = getenv("RN_POISON") != NULL;
     RN_PUSH(&heap->chunks, chunk);
     RN_PUSH(&heap->gaps, chunk);
     return true;
@@ -55,6 +57,12 @@ static void release_chunks(RnHeap *heap) {
 static void remove_gap(RnHeap *heap, size_t at) {
     RnRegion *gaps = heap->gaps.items;
     memmove(gaps + at, gaps + at + 1, (--heap->gaps.count - at) * sizeof *gaps);
+}
+
+/* For tests: what a kernel reads before anything has written it is NaN, also where no sanitizer can see. */
+static void poison_on_request(const RnHeap *heap, void *block, size_t bytes) {
+    if (heap->poisons)
+        heap->device->kernels.fill(heap->device, &(RnFill){block, (int64_t)(bytes / sizeof(float)), NAN});
 }
 
 void *rn_heap_take(RnHeap *heap, size_t bytes, RnError *err) {
@@ -77,6 +85,7 @@ void *rn_heap_take(RnHeap *heap, size_t bytes, RnError *err) {
     heap->used += size;
     heap->peak = RN_MAX(heap->peak, heap->used);
     allow(heap, block, bytes);
+    poison_on_request(heap, block, bytes);
     return block;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     RnDevice *device;
     RN_LIST(RnRegion) chunks, gaps; /* gaps are sorted by chunk and address */
     size_t used, peak;
+    bool poisons; /* RN_POISON is set in the environment */
 } RnHeap;
 
 RN_MUST_USE void *rn_heap_take(RnHeap *heap, size_t bytes, RnError *err);

@@ -90,6 +90,8 @@ static void log_epoch(RnTrainer *trainer, const RnEpoch *epoch, const RnEpochRun
                      trainer->position.step - trainer->position.first_step, seconds < 10 ? 2 : 0, seconds);
     if (run->data_wait_seconds > 0.1 * seconds && seconds >= 1)
         rn_buffer_format(&line, " (%.0f %% waiting for data)", 100 * run->data_wait_seconds / seconds);
+    if (!trainer->device->is_host)
+        rn_buffer_format(&line, ", %zu MiB of GPU memory", trainer->device->allocated >> 20);
     if (run->dropped)
         rn_buffer_format(&line, ", %" PRId64 " sequences outside the length limits", run->dropped);
     rn_log(RN_LOG_INFO, "%s", line.data);

@@ -95,8 +95,8 @@ static void describe(Call *call, const RnBlasProduct *p, const float *addend, Rn
 }
 
 bool rn_blas_multiply(RnCuda *cuda, const RnBlasProduct *p) {
-    /* Some releases pick kernels that fault on a bias with less alignment than this. */
-    if ((uintptr_t)p->bias % 16 != 0)
+    /* The bias epilogue is trusted only in its common form: aligned, and of a product that is not with a vector. */
+    if (p->bias && ((uintptr_t)p->bias % 16 != 0 || p->m == 1 || p->n == 1 || p->k == 1))
         return false;
     const float *addend = p->addend ? p->addend : p->y, beta = p->addend ? 1 : 0;
     Call call = {.status = CUBLAS_STATUS_SUCCESS};
@@ -107,16 +107,18 @@ bool rn_blas_multiply(RnCuda *cuda, const RnBlasProduct *p) {
     /* The first choice is taken without timing any, so that runs repeat. The library caches its answers. */
     cublasLtMatmulHeuristicResult_t choice;
     int found = 0;
-    const cublasStatus_t status =
+    cublasStatus_t status =
         cublasLtMatmulAlgoGetHeuristic(cuda->blas->handle, &call.operation, &call.first, &call.second, &call.result,
                                        &call.result, &call.preference, 1, &choice, &found);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0))
+    if (status == CUBLAS_STATUS_SUCCESS && found == 0)
         return false;
-    if (check(cuda, status, "choosing an algorithm"))
-        check(cuda,
-              cublasLtMatmul(cuda->blas->handle, &call.operation, &p->scale, p->b.data, &call.first, p->a.data,
-                             &call.second, &beta, addend, &call.result, p->y, &call.result, &choice.algo,
-                             cuda->blas->workspace, WORKSPACE_BYTES, cuda->stream),
-              "multiplying");
+    if (status == CUBLAS_STATUS_SUCCESS)
+        status = cublasLtMatmul(cuda->blas->handle, &call.operation, &p->scale, p->b.data, &call.first, p->a.data,
+                                &call.second, &beta, addend, &call.result, p->y, &call.result, &choice.algo,
+                                cuda->blas->workspace, WORKSPACE_BYTES, cuda->stream);
+    /* The product may still refuse an algorithm that the heuristic has offered. */
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+        return false;
+    check(cuda, status, "multiplying");
     return true;
 }

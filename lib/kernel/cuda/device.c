@@ -53,6 +53,7 @@ static bool start_card(RnCuda *cuda, int driver) {
         !rn_cuda_check(device, cudaMemGetInfo(&available, &total), "opening the card") ||
         !rn_cuda_check(device, cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking), "opening the card"))
         return false;
+    device->stream = cuda->stream;
     cuda->multiprocessors = card.multiProcessorCount;
     cuda->most_shared_bytes = card.sharedMemPerBlockOptin;
     snprintf(device->description, sizeof device->description,

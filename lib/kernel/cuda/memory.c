@@ -14,17 +14,22 @@ struct RnStaging {
 };
 
 bool rn_cuda_check(RnDevice *device, cudaError_t status, const char *doing) {
-    if (status != cudaSuccess && !rn_cuda_has_failed(device))
-        rn_fail(&device->error, "CUDA: %s: %s", doing, cudaGetErrorString(status));
-    return status == cudaSuccess;
+    if (status == cudaSuccess)
+        return true;
+    cudaGetLastError(); /* or a library would find it later, and take it for its own */
+    /* A launch can run out of memory too, since a kernel is loaded when it is first used. */
+    if (!rn_cuda_has_failed(device))
+        rn_fail_as(&device->error, status == cudaErrorMemoryAllocation ? RN_ERROR_MEMORY : RN_ERROR_FAILED,
+                   "CUDA: %s: %s", doing, cudaGetErrorString(status));
+    return false;
 }
 
-static void *allocate(RnDevice *device, size_t bytes, RnError *err) {
+static void *take_block(RnDevice *device, size_t bytes, RnError *err) {
     void *block = NULL;
     const cudaError_t status = cudaMalloc(&block, RN_MAX(bytes, 1));
     if (status == cudaSuccess)
         return block;
-    cudaGetLastError(); /* or a library would find it later, and take it for its own */
+    cudaGetLastError();
     size_t available = 0, total = 0;
     if (status == cudaErrorMemoryAllocation && cudaMemGetInfo(&available, &total) == cudaSuccess)
         rn_fail_as(err, RN_ERROR_MEMORY,
@@ -87,6 +92,14 @@ static void drop_scratch(RnCuda *cuda, int level) {
     cuda->scratch[level].size = 0;
 }
 
+/* Between kernels no scratch memory is in use, and what a larger batch has left must not starve a smaller one. */
+static void *allocate(RnDevice *device, size_t bytes, RnError *err) {
+    void *block = take_block(device, bytes, &(RnError){0});
+    for (int level = 0; !block && level < RN_SCRATCH_LEVELS; level++)
+        drop_scratch(rn_cuda_of(device), level);
+    return block ? block : take_block(device, bytes, err);
+}
+
 void *rn_cuda_scratch(RnDevice *device, RnScratchLevel level, size_t bytes) {
     RnCuda *cuda = rn_cuda_of(device);
     if (rn_cuda_has_failed(device))
@@ -95,8 +108,9 @@ void *rn_cuda_scratch(RnDevice *device, RnScratchLevel level, size_t bytes) {
         return cuda->scratch[level].data;
     drop_scratch(cuda, level);
     /* Growing waits for the card. The spare quarter keeps slowly growing batches from doing so in every step. */
-    const size_t size = bytes + bytes / 4;
-    cuda->scratch[level].data = allocate(device, size, &device->error);
+    size_t size = bytes + bytes / 4;
+    if (!(cuda->scratch[level].data = take_block(device, size, &(RnError){0})))
+        cuda->scratch[level].data = take_block(device, size = bytes, &device->error);
     cuda->scratch[level].size = cuda->scratch[level].data ? size : 0;
     device->allocated += cuda->scratch[level].size;
     return cuda->scratch[level].data;

@@ -88,6 +88,8 @@ bool rn_forward(RnModel *model, RnDevice *device, const RnForwardJob *job, RnErr
     Run run = {.model = model, .job = job};
     bool ok = rn_options_read(&model->arena, rn_search_config_options, model->config.values, &run.config, err) &&
               open_parts(&run, device, err) && start_intake(&run, err);
+    if (ok && !device->is_host)
+        rn_log(RN_LOG_INFO, "running on %s", device->description);
     RnBatch batch;
     for (RnNext next; ok && (next = rn_intake_next(run.intake, &batch, err)) != RN_NEXT_END;)
         ok = next == RN_NEXT_ITEM &&

@@ -249,6 +249,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                 "the workspace is misaligned, or smaller than its algorithm needs");
     emu_heap_check(workspace, workspaceSizeInBytes, "the workspace of cublasLtMatmul");
     check_memory(&p, &algorithm->preference);
+    /* The header allows a refusal even now. */
+    if (p.operation.bias && p.beta != 0 && p.layouts[3].columns % 2)
+        return CUBLAS_STATUS_NOT_SUPPORTED;
     emu_enqueue(stream, multiply, &p, sizeof p);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -4,6 +4,7 @@
  * heap.c     device memory, which faults when the host touches it and starts as NaN
  * grid.c     kernels: a fibre for each thread of a block, with barriers and exchanges within warps
  * cublas.c   cuBLASLt, by its header
+ * nccl.c     NCCL's sums, over MPI; linked into the plug-in, not the back end
  *
  * Whatever NVIDIA's documents leave undefined or call invalid ends the program with a message. */
 #pragma once
@@ -25,6 +26,7 @@ __attribute__((noreturn, format(printf, 1, 2))) void emu_abort(const char *forma
 /* Queues a call with a copy of the bytes. */
 typedef void EmuWork(const void *bytes);
 void emu_enqueue(cudaStream_t stream, EmuWork *work, const void *bytes, size_t size);
+void emu_enqueue_aside(cudaStream_t second_stream, EmuWork *work, const void *bytes, size_t size);
 
 void *emu_heap_allocate(size_t bytes); /* NULL if the card is full */
 void emu_heap_release(void *block);

@@ -2,6 +2,7 @@
  * at the end that says how often the host waited. */
 #include "emulator.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,11 +16,14 @@ typedef struct Item {
     max_align_t bytes[];
 } Item;
 
-/* All streams share one queue, but work must name the live stream: the default one is not ordered with it. */
+/* The first stream is the live one, and the queue is its own. Work must name it: the default one is not ordered with
+ * it. A second stream may only take sums between ranks, which are held back until the live one waits for them. */
 struct CUstream_st {
-    int unused;
+    uint64_t after; /* how many items of the queue it has waited for */
+    Item *held, **last;
 };
 struct CUevent_st {
+    cudaStream_t stream;
     uint64_t after; /* how many items */
 };
 
@@ -27,6 +31,7 @@ static Item *first, **last = &first;
 static uint64_t queued, done, waits;
 static cudaStream_t live_stream;
 static int current_card = -1;
+static pthread_t owner;
 static cudaError_t last_error;
 static struct {
     char *start;
@@ -49,20 +54,36 @@ static int setting(const char *name, int fallback) {
 }
 
 static void require_stream(cudaStream_t stream) {
+    EMU_REQUIRE(pthread_equal(pthread_self(), owner), "a call comes from a thread that has not chosen the card");
     EMU_REQUIRE(stream && stream == live_stream, "work was sent to the default stream or to one that is gone");
 }
 
-void emu_enqueue(cudaStream_t stream, EmuWork *work, const void *bytes, size_t size) {
-    require_stream(stream);
+static Item *new_item(EmuWork *work, const void *bytes, size_t size) {
     EMU_REQUIRE(last_error == cudaSuccess, "an error was left for cudaGetLastError, where a library will find it");
     Item *item = malloc(sizeof *item + size);
     EMU_REQUIRE(item, "out of host memory");
     item->next = NULL;
     item->work = work;
     memcpy(item->bytes, bytes, size);
+    return item;
+}
+
+static void append(Item *item) {
     *last = item;
     last = &item->next;
     queued++;
+}
+
+void emu_enqueue(cudaStream_t stream, EmuWork *work, const void *bytes, size_t size) {
+    require_stream(stream);
+    append(new_item(work, bytes, size));
+}
+
+void emu_enqueue_aside(cudaStream_t stream, EmuWork *work, const void *bytes, size_t size) {
+    EMU_REQUIRE(stream && stream != live_stream && stream->after == queued,
+                "work on a second stream has not waited for the kernels before it");
+    *stream->last = new_item(work, bytes, size);
+    stream->last = &(*stream->last)->next;
 }
 
 static void run_until(uint64_t count) {
@@ -106,6 +127,7 @@ cudaError_t cudaGetDeviceCount(int *count) {
 cudaError_t cudaSetDevice(int device) {
     EMU_REQUIRE(device >= 0 && device < setting("RN_EMULATED_CARDS", 1), "there is no card %d", device);
     current_card = device;
+    owner = pthread_self();
     return cudaSuccess;
 }
 
@@ -126,9 +148,11 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
-    EMU_REQUIRE(current_card >= 0 && !live_stream && flags <= cudaStreamNonBlocking,
-                "expected one stream, on a chosen card");
-    *pStream = live_stream = malloc(sizeof *live_stream);
+    EMU_REQUIRE(current_card >= 0 && flags <= cudaStreamNonBlocking, "expected a stream on a chosen card");
+    cudaStream_t stream = *pStream = calloc(1, sizeof *stream);
+    EMU_REQUIRE(stream, "out of host memory");
+    stream->last = &stream->held;
+    live_stream = live_stream ? live_stream : stream;
     return cudaSuccess;
 }
 
@@ -138,7 +162,26 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return cudaSuccess;
 }
 
+/* A real card would start on the sums by itself, and other ranks count on that, so they are not put off further. */
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+    EMU_REQUIRE(stream && event->stream && !flags, "the default stream waits, or an event was never recorded");
+    if (stream != live_stream) {
+        stream->after = event->after;
+        return cudaSuccess;
+    }
+    for (Item *item = event->stream->held; item; item = item->next)
+        append(item);
+    *event->stream = (struct CUstream_st){.last = &event->stream->held};
+    run_until(queued);
+    return cudaSuccess;
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    if (stream != live_stream) {
+        EMU_REQUIRE(!stream->held, "nothing has waited for the work on a second stream");
+        free(stream);
+        return cudaSuccess;
+    }
     if (getenv("RN_EMULATED_REPORT"))
         fprintf(stderr, "CUDA emulator: %llu waits, %llu calls\n", (unsigned long long)waits,
                 (unsigned long long)queued);
@@ -155,8 +198,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-    require_stream(stream);
-    event->after = queued;
+    EMU_REQUIRE(stream, "an event was recorded on the default stream, which is not ordered with the kernels");
+    *event = (struct CUevent_st){stream, stream == live_stream ? queued : 0};
     return cudaSuccess;
 }
 

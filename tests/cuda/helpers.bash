@@ -1,0 +1,13 @@
+# Shared by the bats files of the emulated card.
+load ../cli/helpers
+
+export OMP_NUM_THREADS=1 RN_POISON=1 RN_LAUNCHER=$ROOT/tests/cuda/emulate
+
+on_card() {
+    "$RN_LAUNCHER" "$@" ++device cuda
+}
+
+# compare MODEL [++KEY VALUE]...
+compare() {
+    "$ROOT/tests/cuda/compare-model" "$ROOT/tests/models/$1.config" "$1" "${@:2}"
+}
