@@ -1,7 +1,10 @@
 # The CUDA back end: a library that the programs load when a config asks for it. See docs/gpu.md.
 NVCC ?= nvcc
 NVCC_PATH := $(shell command -v $(NVCC))
-CUDA_HOME ?= $(patsubst %/bin/,%,$(dir $(realpath $(NVCC_PATH))))
+NVCC_HOME := $(patsubst %/bin/,%,$(dir $(realpath $(NVCC_PATH))))
+# Where include/ and the libraries are. Some distributions have them only below targets/.
+CUDA_HOME ?= $(if $(NVCC_HOME),$(patsubst %/include/cublasLt.h,%,$(firstword \
+	$(wildcard $(NVCC_HOME)/include/cublasLt.h $(NVCC_HOME)/targets/*/include/cublasLt.h))))
 # Machine code for each. All of it is made from the PTX of the first, which also serves newer cards.
 CUDA_ARCHS ?= 80 90
 NVCCFLAGS ?= -O2 -lineinfo
@@ -20,7 +23,7 @@ NVCC_COMPILE := $(NVCC) $(CUDA_CPPFLAGS) -std=c++17 --extended-lambda $(CUDA_TAR
 
 .PHONY: cuda need-nvcc
 cuda: $(CUDA_LIBRARY) ## build the CUDA back end; plain `make` does too where nvcc is found
-ifeq ($(filter cuda all,$(WITHOUT))$(SANITIZE)$(if $(NVCC_PATH),,missing)$(if $(RN_WITH_CUDA),,later),)
+ifeq ($(filter cuda all,$(WITHOUT))$(SANITIZE)$(if $(and $(NVCC_PATH),$(CUDA_HOME)),,missing),)
 # Not for the tests, which have no card.
 ifeq ($(filter-out all install,$(MAKECMDGOALS)),)
 all: $(CUDA_LIBRARY)
@@ -29,6 +32,7 @@ endif
 
 need-nvcc:
 	$(if $(NVCC_PATH),,$(error $(NVCC) was not found: install the CUDA toolkit, or set NVCC))
+	$(if $(CUDA_HOME),,$(error cublasLt.h was not found beside $(NVCC): install cuBLAS, or set CUDA_HOME))
 
 $(BUILD)/cuda-flags: FORCE | need-nvcc
 	$(call remember,$(NVCC_COMPILE) $(CC) $(CUDA_CFLAGS) $(CFLAGS))
@@ -43,7 +47,7 @@ $(BUILD)/obj/cuda/%.c.o: %.c $(BUILD)/cuda-flags
 
 $(CUDA_LIBRARY): $(CUDA_SOURCES:%=$(BUILD)/obj/cuda/%.o)
 	@mkdir -p $(@D)
-	$(call SAY,LD)$(NVCC) $(CUDA_TARGETS) -shared $^ -lcublasLt -Xlinker=-z,defs,-rpath,$(CUDA_HOME)/lib64 -o $@
+	$(call SAY,LD)$(NVCC) $(CUDA_TARGETS) -shared $^ -lcublasLt -Xlinker=-z,defs,-rpath,$(CUDA_HOME)/lib64:$(CUDA_HOME)/lib -o $@
 
 # The same sources over tests/cuda/emulator. Its flags are GCC's: sanitizer checks become calls that it can intercept.
 EMULATOR_CC ?= gcc
@@ -103,7 +107,7 @@ gpu-check: need-nvcc ## check and time the CUDA back end on a real card, and wri
 gpu-check-programs: all cuda $(CUDA_TEST_PROGRAMS)
 
 tidy/lib/kernel/cuda/% tidy/tests/cuda/%: TIDY_FLAGS += $(CUDA_INCLUDES)
-ifeq ($(NVCC_PATH),)
+ifeq ($(and $(NVCC_PATH),$(CUDA_HOME)),)
 # They cannot be parsed without the toolkit's headers.
-$(addprefix tidy/,$(CUDA_HOST_SOURCES) $(wildcard tests/cuda/emulator/*.c)): ;
+$(addprefix tidy/,$(CUDA_HOST_SOURCES) $(filter tests/%.c,$(EMULATED_SOURCES))): ;
 endif

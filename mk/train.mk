@@ -32,6 +32,8 @@ $(BUILD)/bin/rn-%.so: lib/train/plugins/%.c lib/train/transport.h $(BUILD)/flags
 # clang-tidy can read a plug-in only where it can be built.
 tidy/lib/train/plugins/mpi.c: TIDY_FLAGS += $(PLUGIN_CFLAGS_mpi)
 tidy/lib/train/plugins/nccl.c: TIDY_FLAGS += $(PLUGIN_CFLAGS_nccl)
+tidy/tests/cuda/emulator/nccl.c: TIDY_FLAGS += $(PLUGIN_CFLAGS_mpi) $(PLUGIN_CFLAGS_nccl)
+$(if $(filter nccl,$(FEATURES)),,$(eval tidy/tests/cuda/emulator/nccl.c: ; @:))
 $(foreach name,$(filter-out $(FEATURES),mpi nccl),$(eval tidy/lib/train/plugins/$(name).c: ; @:))
 
 # GCC's libbacktrace gives files and lines; without it, stacks show addresses.

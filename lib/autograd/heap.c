@@ -11,7 +11,8 @@
 #define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)(start), (void)(size))
 #endif
 
-enum { ALIGNMENT = 256, SMALLEST_CHUNK = 4 << 20 };
+/* On a GPU, what the heap holds in reserve is lost to the kernels' scratch memory. */
+enum { ALIGNMENT = 256, SMALLEST_CHUNK = 4 << 20, LARGEST_RESERVE = 1 << 30 };
 
 static size_t rounded(size_t bytes) {
     return (RN_MAX(bytes, 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -71,7 +72,7 @@ void *rn_heap_take(RnHeap *heap, size_t bytes, RnError *err) {
     while (at < heap->gaps.count && heap->gaps.items[at].size < size)
         at++;
     if (at == heap->gaps.count) {
-        const size_t generous = rounded(RN_MAX(size + capacity(heap) / 2, SMALLEST_CHUNK));
+        const size_t generous = rounded(RN_MAX(size + RN_MIN(capacity(heap) / 2, LARGEST_RESERVE), SMALLEST_CHUNK));
         RnError ignored = {0};
         if (!add_chunk(heap, generous, &ignored) && !add_chunk(heap, size, err))
             return NULL;

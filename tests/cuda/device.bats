@@ -81,6 +81,20 @@ fails_in_one_line() {
     [ ! -e none.rns ]
 }
 
+@test "a search that runs out of memory at any point is split and gives the same, or says so" {
+    sed '/^dev/ s/"num_seqs": 16/"num_seqs": 2/' "$ROOT/tests/models/hybrid.config" >config
+    rn-train config ++num_epochs 1
+    search=(rn-forward --search joint --beam-size 2 --max-length 2 out/model.001.safetensors config:dev)
+    expected=$("${search[@]}")
+    splits=0
+    for nth in $(seq 12); do
+        RN_EMULATED_REFUSE=$nth run --separate-stderr on_card "${search[@]}"
+        [[ ($status == 0 && $output == "$expected") || ($status == 1 && $stderr == *"out of GPU memory"*) ]]
+        [[ $status != 0 || $stderr != *"is split"* ]] || splits=$((splits + 1))
+    done
+    [ "$splits" -gt 2 ]
+}
+
 # waits_in MODEL STEPS [++KEY VALUE]...: all batches have one shape, so memory grows only in the first step.
 waits_in() {
     sed -E "s/\"minlen\": 2, \"maxlen\": 6, \"num_seqs\": 64/\"minlen\": 2, \"maxlen\": 2, \"num_seqs\": $2/" \

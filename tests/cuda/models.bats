@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Whole models on the emulated card against the CPU.
+# shellcheck disable=SC2030,SC2031 # each test has its own $output
 load helpers
 
 @test "every node and loss class gives the CPU's outputs, gradients and steps" {

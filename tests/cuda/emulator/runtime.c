@@ -1,5 +1,6 @@
 /* RN_EMULATED_CARDS, RN_EMULATED_DRIVER and RN_EMULATED_MIB describe the machine. RN_EMULATED_REPORT asks for a line
- * at the end that says how often the host waited. */
+ * at the end that says how often the host waited. With RN_EMULATED_REFUSE=N, the card is full from the Nth allocation
+ * on, until something is released. */
 #include "emulator.h"
 
 #include <pthread.h>
@@ -33,6 +34,7 @@ static cudaStream_t live_stream;
 static int current_card = -1;
 static pthread_t owner;
 static cudaError_t last_error;
+static bool is_full;
 static struct {
     char *start;
     size_t size;
@@ -224,7 +226,9 @@ static void poison(const void *bytes) {
 }
 
 cudaError_t cudaMalloc(void **devPtr, size_t size) {
-    *devPtr = emu_heap_allocate(size);
+    static int allocations;
+    is_full |= ++allocations == setting("RN_EMULATED_REFUSE", 0);
+    *devPtr = is_full ? NULL : emu_heap_allocate(size);
     if (!*devPtr)
         return last_error = cudaErrorMemoryAllocation;
     emu_enqueue(live_stream, poison, &(Poison){*devPtr, size, size}, sizeof(Poison));
@@ -234,6 +238,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
 /* The real one "may" wait for the card, so nothing may count on it. */
 cudaError_t cudaFree(void *devPtr) {
     EMU_REQUIRE(!devPtr || done == queued, "cudaFree while work that may use the block is still queued");
+    is_full = is_full && !devPtr;
     if (devPtr)
         emu_heap_release(devPtr);
     return cudaSuccess;
