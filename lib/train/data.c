@@ -1,5 +1,6 @@
 #include "train/data.h"
 
+#include "data/nested.h"
 #include "data/vocab.h"
 #include "kernel/random.h"
 #include "nn/network.h"
@@ -9,6 +10,7 @@
 #include <string.h>
 
 enum { SEED_OFFSET_OF_A_RANK = 16127 }; /* RETURNN's */
+enum { DEEPEST_DATASET = 8 };
 
 /* RETURNN takes False, "" and {} for no dataset too. */
 static bool is_given(const RnValue *spec) {
@@ -17,12 +19,18 @@ static bool is_given(const RnValue *spec) {
                                         : spec->count > 0 || rn_value_is_number(spec) || spec->kind == RN_VALUE_OPAQUE);
 }
 
-static bool shards_files(const RnValue *spec) {
-    const RnValue *option = rn_value_get(spec, "distrib_shard_files");
-    bool found = rn_value_is_number(option) && rn_value_number(option) != 0;
-    for (size_t i = 0; (spec->kind == RN_VALUE_DICT || spec->kind == RN_VALUE_LIST) && i < spec->count; i++)
-        found |= shards_files(spec->items[i]);
-    return found;
+/* Whether a dataset or one inside it has distrib_shard_files. Opening it reports what cannot be resolved. */
+static bool shards_files(RnArena *arena, const RnValue *spec, int depth) {
+    if (rn_value_is(spec, RN_VALUE_STRING))
+        spec = rn_dataset_resolve(arena, spec->string, &(RnError){0});
+    if (!rn_value_is(spec, RN_VALUE_DICT) || depth > DEEPEST_DATASET)
+        return false;
+    const RnValue *option = rn_value_get(spec, "distrib_shard_files"), *parts = rn_value_get(spec, "datasets");
+    bool found = (rn_value_is(option, RN_VALUE_BOOL) || rn_value_is_number(option)) && rn_value_number(option) != 0;
+    const bool has_parts = rn_value_is(parts, RN_VALUE_DICT) || rn_value_is(parts, RN_VALUE_LIST);
+    for (size_t i = 0; !found && has_parts && i < parts->count; i++)
+        found = shards_files(arena, parts->items[i], depth + 1);
+    return found || shards_files(arena, rn_value_get(spec, "dataset"), depth + 1);
 }
 
 static void add_sampling_rates(RnSchema *schema, const RnValue *config) {
@@ -38,19 +46,18 @@ static bool open_train_set(RnTrainData *data, const RnDataRequest *request, RnEr
     const RnDataOptions *options = &request->options->data;
     const RnPlace place = request->place;
     RnSchema expected = {0};
-    RnDatasetContext context = {.expected = &expected,
-                                .make_vocab = true,
-                                .ordering = options->batching,
-                                .rank = place.rank,
-                                .rank_count = place.size,
-                                .threads = request->threads};
-    data->sharded = shards_files(options->train);
-    if (!data->sharded && request->split == RN_SPLIT_BY_SHARD) {
+    RnDatasetContext context = {
+        .expected = &expected, .make_vocab = true, .ordering = options->batching, .threads = request->threads};
+    if (request->split == RN_SPLIT_BY_SHARD) {
         data->sharded = true;
         context.shard_index = place.rank;
         context.shard_count = place.size;
+    } else if (place.size > 1) {
+        data->sharded = shards_files(request->arena, options->train, 0);
+        context.rank = place.rank;
+        context.rank_count = place.size;
+        context.random_seed_offset = (int64_t)place.rank * SEED_OFFSET_OF_A_RANK; /* sharded files ignore it */
     }
-    context.random_seed_offset = data->sharded ? 0 : (int64_t)place.rank * SEED_OFFSET_OF_A_RANK;
     if (rn_dataset_read_extern_data(&expected, options->extern_data, err)) {
         add_sampling_rates(&expected, request->config);
         if (!(data->train.dataset = rn_dataset_open(options->train, &context, err)))
