@@ -17,8 +17,9 @@ config=$1 corpus_files=$2
 # One task a node copies the corpus to the local disk. Files that are there already cost nothing.
 srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 rn-cache --quiet <"$corpus_files"
 
+# Status 75 of one task must not kill the others, which are about to end too. After a crash, --wait ends them.
 status=0
-srun --mpi=pmix --kill-on-bad-exit=0 rn-train "$config" ++stop_for_resubmission_when_low_time_left True || status=$?
+srun --mpi=pmix --kill-on-bad-exit=0 --wait=60 rn-train "$config" ++stop_for_resubmission_when_low_time_left True || status=$?
 
 # 75: the state is saved, and the same command goes on from it.
 if [ "$status" -eq 75 ]; then

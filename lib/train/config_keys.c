@@ -40,6 +40,6 @@ static bool check_other_engines(const RnConfig *config, RnError *err) {
 }
 
 bool rn_config_check_keys(const RnConfig *config, RnError *err) {
-    return rn_config_check(config, tables, err) && check_other_engines(config, err) &&
+    return check_other_engines(config, err) && rn_config_check(config, tables, err) &&
            rn_check_behavior_version(config->values, err);
 }

@@ -277,7 +277,8 @@ static bool finish(Loop *loop, RnError *err) {
     if (!is_between_updates(loop) || loop->shares_weights)
         rn_optimizer_drop_gradients(trainer->optimizer);
     at->trained = true;
-    write_metrics(loop, "epoch", at->step, trainer->totals, loop->run->learning_rate);
+    write_metrics(loop, "epoch", at->step, trainer->totals,
+                  rn_curve_rate(&trainer->curve, loop->run->learning_rate, at->step, (double)at->epoch));
     return true;
 }
 

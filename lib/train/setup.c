@@ -38,12 +38,13 @@ static bool build_network(RnTrainer *trainer, RnError *err) {
                                    trainer->group->place,
                                    (RnSplit)trainer->distribution.dataset_distribution,
                                    threads_of_rank(trainer)};
+    const RnValue *losses = rn_value_get(trainer->config, "losses");
+    if (!rn_value_is_set(losses) || (losses->kind == RN_VALUE_DICT && !losses->count))
+        return rn_fail(err, "the config has no `losses`, so there is nothing to train");
     if (!rn_train_data_open(&trainer->data, &request, err) ||
         !(trainer->network = rn_network_build(trainer->config, &trainer->data.schema, err)))
         return false;
     trainer->params = rn_network_params(trainer->network);
-    if (!rn_network_loss_count(trainer->network))
-        return rn_fail(err, "the config has no `losses`, so there is nothing to train");
     return rn_train_data_open_eval_sets(&trainer->data, &request, rn_network_schema(trainer->network), err);
 }
 

@@ -85,9 +85,14 @@ static void log_epoch(RnTrainer *trainer, const RnEpoch *epoch, const RnEpochRun
         if (!rn_has_prefix(epoch->entries->keys[i]->string, RN_META))
             rn_buffer_format(&line, " %s %.5g,", epoch->entries->keys[i]->string,
                              rn_value_number(epoch->entries->items[i]));
-    rn_buffer_format(&line, " learning rate %.4g, %" PRId64 " steps, %.*f s",
-                     rn_epoch_score(epoch, RN_META "effective_learning_rate"),
-                     trainer->position.step - trainer->position.first_step, seconds < 10 ? 2 : 0, seconds);
+    const double first_rate = rn_epoch_score(epoch, RN_META "effective_learning_rate");
+    const double last_rate =
+        rn_curve_rate(&trainer->curve, run->learning_rate, trainer->position.step, (double)epoch->epoch);
+    rn_buffer_format(&line, " learning rate %.4g", first_rate);
+    if (trainer->curve.places.count)
+        rn_buffer_format(&line, " to %.4g", last_rate);
+    rn_buffer_format(&line, ", %" PRId64 " steps, %.*f s", trainer->position.step - trainer->position.first_step,
+                     seconds < 10 ? 2 : 0, seconds);
     if (run->data_wait_seconds > 0.1 * seconds && seconds >= 1)
         rn_buffer_format(&line, " (%.0f %% waiting for data)", 100 * run->data_wait_seconds / seconds);
     if (!trainer->device->is_host)

@@ -9,6 +9,33 @@ load train_helpers
     [ ! -e out ]
 }
 
+@test "a missing or damaged config, dataset or checkpoint is an error with its name" {
+    fails_with missing.py 'No such file' -- rn-train missing.py
+    head -c 300 config.py >cut.py
+    fails_with cut.py: -- rn-train cut.py
+    rn-train config.py ++model base ++learning_rate_file '' ++num_epochs 1
+    fails_with base.001.safetensors -- rn-train base.001.safetensors
+    head -c -1 base.001.safetensors >cut.safetensors
+    local file
+    for file in missing.safetensors cut.safetensors config.py; do
+        fails_with "$file" -- rn-train config.py ++load "$file"
+        fails_with "$file" -- rn-train config.py ++import_model_train_epoch1 "$file"
+        fails_with "$file" -- rn-train config.py ++preload_from_files "{'a': {'filename': '$file', 'init_for_train': True}}"
+    done
+    use_items 4
+    head -c -1 items.rns >cut.rns
+    : >empty.rns
+    for file in missing.rns cut.rns empty.rns; do
+        fails_with train "$file" -- rn-train config.py ++train "$file"
+    done
+    [ -z "$(find . -path './out/*.safetensors')" ]
+}
+
+@test "an error inside the network names the node's path and the batch's tags" {
+    use_items 4 2:long
+    fails_with 'step 0' ce item-0 -- rn-train config.py
+}
+
 @test "RETURNN's keys pass if they cannot matter, and are refused with advice if they can" {
     configure 'backend = "torch"' 'cache_size = "0"' 'torch_dataloader_opts = {"num_workers": 1}' 'window = 1' \
         'momentum = 0.9' 'optimizer = {"class": "sgd", "momentum": momentum}'

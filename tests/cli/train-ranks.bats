@@ -33,7 +33,8 @@ start_weights() {
             "b": {"class": "Linear", "from": "a", "out_dim": 400, "activation": "tanh"}, "output": {"class": "Linear", "from": "b"}}' \
         'losses = {"ce": {"class": "cross_entropy", "from": "output", "target": "data:classes", "use_normalized_loss": True}}' \
         'optimizer = {"class": "sgd", "momentum": 0.9}' 'gradient_clip_global_norm = 0.5' 'accum_grad_multiple_step = 2' 'learning_rate = 0.1'
-    train_unbroken rn-train
+    tool items 0,1,8,9,2,3,10,11,4,5,12,13,6,7,14,15 >joined.rns # each rank's shard is one half of the order
+    train_unbroken rn-train ++train joined.rns
     run -0 on 2 config.py ++max_seqs 2 ++torch_distributed '{"dataset_distribution": "shard"}'
     [ "${#lines[@]}" -eq 4 ]
     rn-ckpt-convert --compare --atol 1e-6 {out,unbroken}/model.003.safetensors
@@ -47,8 +48,36 @@ start_weights() {
     start_weights
     on 3 config.py ++torch_distributed '{"dataset_distribution": "shard", "reduce_type": "grad_explicit"}'
     rn-train config.py ++model again ++learning_rate_file rates ++learning_rate 0 ++import_model_train_epoch1 out/model.001
-    holds 'close(tensors("out/model.001.safetensors"), sgd(sgd(tensors("start.001.safetensors"), [range(3), range(3, 6)], 0.1), [[6]], 0.3))' \
+    holds 'close(tensors("out/model.001.safetensors"), sgd(sgd(tensors("start.001.safetensors"), [[0, 3, 5], [1, 4, 6]], 0.1), [[2]], 0.3))' \
         'close(epochs()[1]["dev_loss_ce"], epochs("rates")[1]["dev_loss_ce"])'
+}
+
+@test "with shards by file, the ranks together see every sequence once, also with fewer files than ranks" {
+    needs hdf5
+    use_items 7
+    tool items 0,1 | rn-dump-dataset -o a.hdf
+    tool items 2,3,4 | rn-dump-dataset -o b.hdf
+    tool items 5,6 | rn-dump-dataset -o c.hdf
+    configure 'max_seqs = 1' 'learning_rate = 0' 'num_epochs = 2'
+    train_unbroken rn-train
+    local ranks
+    for ranks in 2 4; do
+        rm -rf out
+        # shellcheck disable=SC2016 # rn-train fills it in
+        on "$ranks" config.py ++train '{"class": "DistributeFilesDataset", "files": ["a.hdf", "b.hdf", "c.hdf"], "seq_ordering": "random",
+            "distrib_shard_files": True, "dataset": {"class": "HDFDataset", "files": "$files", "seq_ordering": "random"}}'
+        holds 'all(close(epochs()[n]["train_loss_ce"], epochs("unbroken/learning_rates")[n]["train_loss_ce"]) for n in (1, 2))'
+    done
+}
+
+@test "word errors are counted over all ranks' shares" {
+    tool items 9 99:long >items.rns
+    configure 'losses = {"ctc": {"class": "ctc_loss", "from": "output", "target": "data:classes"}}' 'eval_wer = True' \
+        'train = dev = "items.rns"' 'extern_data = {"data": {"dim": 2}, "classes": {"dim": 2, "sparse": True}}' 'num_epochs = 1'
+    on 2 config.py
+    for i in {0..8}; do echo "item-$i $((i % 2))"; done >references
+    rn-forward --search ctc out/model.001.safetensors items.rns | rn-score --json references - >score.json
+    holds 'close(epochs()[1]["dev_wer"], json.load(open("score.json"))["wer"], 1e-3) and epochs()[1]["dev_wer"] > 0'
 }
 
 @test "weights are averaged every few steps, and at the end of an epoch" {
@@ -57,8 +86,8 @@ start_weights() {
     start_weights
     on 2 config.py ++torch_distributed '{"dataset_distribution": "shard", "reduce_type": "param", "param_sync_step": 2}'
     holds '(mean := lambda a, b: {k: [(x + y) / 2 for x, y in zip(a[k], b[k])] for k in a}) and (w := tensors("start.001.safetensors"))
-        and (w := mean(sgd(w, [[0], [2]], 0.3), sgd(w, [[1], [3]], 0.3)))
-        and close(tensors("out/model.001.safetensors"), mean(sgd(w, [[4]], 0.3), sgd(w, [[5]], 0.3)))' \
+        and (w := mean(sgd(w, [[0], [1]], 0.3), sgd(w, [[3], [4]], 0.3)))
+        and close(tensors("out/model.001.safetensors"), mean(sgd(w, [[2]], 0.3), sgd(w, [[5]], 0.3)))' \
         'metadata("out/model.001.safetensors")["step"] == "3"'
 }
 
@@ -81,7 +110,7 @@ start_weights() {
 @test "NaN on one rank ends all, with one message that names the rank" {
     use_items 8 5=1000
     configure 'network = {"big": {"class": "exp", "from": "data"}, "output": {"class": "Linear", "from": "big"}}' 'max_seqs = 1'
-    fails_with 'rank 1' 'step 2' item-5 big -- on 2 config.py ++torch_distributed '{"dataset_distribution": "shard"}'
+    fails_with 'rank 1' 'step 1' item-5 big -- on 2 config.py ++torch_distributed '{"dataset_distribution": "shard"}'
 }
 
 @test "bad data on one rank ends all" {
@@ -137,4 +166,12 @@ start_weights() {
     [ "$(cat requeued)" = "requeue 7" ]
     [ -e out/model.003.safetensors ]
     [ -n "$(find cache -type f -name '*config.py')" ]
+}
+
+@test "the cron example's command fills the cache without a word" {
+    mkdir corpus
+    echo speech >corpus/a.zip
+    run -0 env RN_CACHE_DIR="$PWD/cache" sh -c "$(sed -n 's/^17 3 \* \* \* //; T; s,/nfs/corpus,corpus,p' "$ROOT/examples/cron/rn-cache.crontab")"
+    [ -z "$output" ]
+    [ "$(find cache -type f -name '*a.zip' -exec cat {} +)" = speech ]
 }

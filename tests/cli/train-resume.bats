@@ -3,27 +3,30 @@
 # shellcheck disable=SC2154 # bats' run sets stderr and stderr_lines
 load train_helpers
 
-make_long() {
-    configure 'train = {"class": "Task12AXDataset", "num_seqs": 600}' 'num_epochs = 12' 'max_seqs = 2' \
-        'learning_rate_control = "newbob"' 'accum_grad_multiple_step = 2'
+# survives SIGNAL COUNT. The run ends two epochs after the last hit, however far that has got.
+survives() {
+    configure 'train = {"class": "Task12AXDataset", "num_seqs": 60}' 'max_seqs = 2' 'accum_grad_multiple_step = 2' \
+        'learning_rate_control = "newbob"' 'min_learning_rate = 0.001' 'num_epochs = 999'
+    tool harass "$1" "$2" rn-train config.py
+    local last file
+    last=$(($(find out -name 'model.???.safetensors' | wc -l) + 2))
+    configure "num_epochs = $last"
+    rn-train config.py
+    mv out harassed
+    rn-train config.py
+    for file in "model.$(printf %03d "$last")"{,.opt}.safetensors learning_rates; do
+        cmp {out,harassed}/"$file"
+    done
+    [ "$(ls -A out)" = "$(ls -A harassed)" ]
 }
 
 @test "kill -9 at many random moments ends in the bytes of an unbroken run" {
-    make_long
-    configure 'save_interval_minutes = 0.00005'
-    train_unbroken rn-train
-    run -0 tool harass KILL rn-train config.py
-    [ "$output" -ge 2 ]
-    same_as_unbroken
-    [ "$(ls -A out)" = "$(ls -A unbroken)" ]
+    configure 'save_interval_minutes = 0.00002'
+    survives KILL 24
 }
 
 @test "SIGTERM at many random moments ends in the bytes of an unbroken run" {
-    make_long
-    train_unbroken rn-train
-    run -0 tool harass TERM rn-train config.py
-    [ "$output" -ge 2 ]
-    same_as_unbroken
+    survives TERM 12
 }
 
 @test "each signal to stop saves, and exits with 75" {

@@ -48,8 +48,10 @@ load train_helpers
 
 @test "a curve sets the rate of each step, over steps or over epochs" {
     configure 'tensorboard_opts = {"log_every_n_train_steps": 2}' 'num_epochs = 2'
-    rn-train config.py ++dynamic_learning_rate '[(0, 0), (4, 0.4), (8, 0.2)]'
-    holds 'close([m["train/learning_rate"] for m in metrics("step")], [0, 0.2, 0.4, 0.3, 0.2])'
+    run -0 rn-train config.py ++dynamic_learning_rate '[(0, 0), (4, 0.4), (8, 0.2)]'
+    [[ $output == *"learning rate 0 to 0.35,"*"learning rate 0.35 to 0.2,"* ]]
+    holds 'close([m["train/learning_rate"] for m in metrics("step")], [0, 0.2, 0.4, 0.3, 0.2])' \
+        'close([m["train/learning_rate"] for m in metrics("epoch")], [0.35, 0.2])'
     rm -r out
     rn-train config.py ++dynamic_learning_rate '{"epochs": [0, 2], "values": [0, 10], "relative": True}'
     holds 'close([m["train/learning_rate"] for m in metrics("step")], [0, 0.02, 0.04, 0.06, 0.08])'
@@ -110,6 +112,18 @@ load train_helpers
     run -0 rn-train --dry-run config.py
     [[ $output == *"(0-11): 12 x ConformerEncoderLayer"* ]]
     [ ! -e out ]
+}
+
+@test "recomputing takes less memory, and gives the same weights with dropout and running statistics" {
+    local encoder='"class": "ConformerEncoder", "from": "data", "input_layer": None, "out_dim": 16, "ff_dim": 64, "num_layers": 4'
+    configure "network = {'encoder': {$encoder}, 'output': {'class': 'Linear', 'from': 'encoder'}}" 'num_epochs = 1' 'max_seqs = 10'
+    rn-train --dry-run config.py >kept
+    train_unbroken rn-train
+    configure "network = {'encoder': {$encoder, 'recompute': True}, 'output': {'class': 'Linear', 'from': 'encoder'}}"
+    rn-train --dry-run config.py >recomputed
+    rn-train config.py
+    rn-ckpt-convert --compare {out,unbroken}/model.001.safetensors
+    holds '(size := lambda name: float(open(name).read().split("largest batch")[1].split()[0]))("recomputed") < 0.6 * size("kept")'
 }
 
 @test "a profile lists nodes and the trainer's own work" {

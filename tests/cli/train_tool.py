@@ -65,9 +65,12 @@ def sgd(start, updates, rate):
     return {"output.weight": weight, "output.bias": bias}
 
 
-def items(count, *changes):
-    """A stream. "5=3e38" sets the features of item 5; "5:long" gives it more labels than frames."""
-    for index in range(int(count)):
+def items(which, *changes):
+    """A stream of the first N items, or of those in a list such as "2,3".
+
+    "5=3e38" sets the features of item 5; "5:long" gives it more labels than frames.
+    """
+    for index in map(int, which.split(",")) if "," in which else range(int(which)):
         frames, labels = item(index)
         for change in changes:
             if change.startswith(f"{index}="):
@@ -98,33 +101,26 @@ def flip(path, offset):
     Path(path).write_bytes(blob)
 
 
-def harass(name, *command):
-    """Sends the signal again and again, soon after the run has saved something, until it ends by itself."""
+def harass(name, hits, *command):
+    """Starts an endless run so many times, and sends it the signal soon after it has saved something."""
 
     def state():
-        return sorted((path.name, path.stat().st_mtime_ns) for path in Path("out").glob("model.[0-9r]*"))
-
-    def has_saved(before):
         try:
-            return state() != before
+            return sorted((path.name, path.stat().st_mtime_ns) for path in Path("out").glob("model.[0-9r]*"))
         except FileNotFoundError:
-            return True
+            return None
 
     number = getattr(signal, "SIG" + name)
-    for hits in range(10000):
+    for hit in range(int(hits)):
         before = state()
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
-            while hits % 4 != 3 and child.poll() is None and not has_saved(before):  # some hits go to the start-up
-                time.sleep(0.0005)
-            time.sleep(random.uniform(0, 0.01))
+            while hit % 4 != 3 and child.poll() is None and state() == before:  # some hits go to the start-up
+                time.sleep(0.002)
+            time.sleep(random.uniform(0, 0.02))
             child.send_signal(number)
             log = child.communicate()[1]
-        if "warning" in log or child.returncode not in (0, 75, -number):
+        if "warning" in log or child.returncode not in (75, -number):
             sys.exit(f"status {child.returncode}: {log}")
-        if child.returncode == 0:
-            print(hits)
-            return
-    sys.exit("the run never ended")
 
 
 if __name__ == "__main__":
