@@ -1,31 +1,19 @@
 #include "kernel/cuda_loader.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/memory.h"
+#include "base/file.h"
+#include "base/plugin.h"
 
-/* The caller frees the result. */
-static char *find_library(RnError *err) {
-    static const char *const places[] = {"librn-cuda.so", "../lib/rn/librn-cuda.so"};
+static const char *find_library(RnArena *arena, RnError *err) {
     const char *named = getenv("RN_CUDA_LIBRARY");
     if (named && *named)
-        return rn_strdup(named);
-    char folder[PATH_MAX];
-    if (!realpath("/proc/self/exe", folder)) {
-        rn_fail_errno(err, "finding the program's folder");
-        return NULL;
-    }
-    *strrchr(folder, '/') = '\0';
-    for (size_t i = 0; i < RN_COUNT(places); i++) {
-        char *path = rn_format("%s/%s", folder, places[i]);
-        if (access(path, F_OK) == 0)
-            return path;
-        free(path);
-    }
+        return named;
+    const char *path = rn_plugin_path(arena, "librn-cuda.so");
+    if (rn_file_exists(path))
+        return path;
     rn_fail(err, "this build has no CUDA library (librn-cuda.so); install the CUDA toolkit and run `make cuda`");
     return NULL;
 }
@@ -44,9 +32,10 @@ static const RnCudaLibrary *load_library(const char *path, RnError *err) {
 }
 
 RnDevice *rn_cuda_open(RnPrecision precision, int local_rank, RnError *err) {
-    char *path = find_library(err);
+    RnArena arena = {0};
+    const char *path = find_library(&arena, err);
     const RnCudaLibrary *library = path ? load_library(path, err) : NULL;
-    free(path);
+    rn_arena_free(&arena);
     RnDevice *device = library ? library->open(precision, local_rank, err) : NULL;
     if (!device)
         rn_wrap(err, "device \"cuda\"");

@@ -1,8 +1,8 @@
 #include "train/group.h"
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/plugin.h"
 
 #include <dlfcn.h>
 #include <sched.h>
@@ -12,17 +12,9 @@
 
 enum { USUAL_TIMEOUT = 1800 };
 
-static const char *find_plugin(RnArena *arena, const char *name) {
-    char *program = realpath("/proc/self/exe", NULL);
-    const char *folder = rn_path_folder(arena, program ? program : ".");
-    free(program);
-    const char *beside = rn_arena_format(arena, "%s/rn-%s.so", folder, name);
-    return rn_file_exists(beside) ? beside : rn_arena_format(arena, "%s/../lib/rn/rn-%s.so", folder, name);
-}
-
 const void *rn_transport_load(const char *name, RnError *err) {
     RnArena arena = {0};
-    const char *path = find_plugin(&arena, name);
+    const char *path = rn_plugin_path(&arena, rn_arena_format(&arena, "rn-%s.so", name));
     void *plugin = dlopen(path, RTLD_NOW | RTLD_GLOBAL); /* MPI's own plug-ins need its symbols */
     const char *const *version = plugin ? dlsym(plugin, rn_arena_format(&arena, "rn_%s_transport", name)) : NULL;
     if (!version)
