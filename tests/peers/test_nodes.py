@@ -128,13 +128,10 @@ def test_odd_dilated_convolution_with_same_padding():
 
 
 @pytest.mark.parametrize("dims", [1, 2, 3])
-@pytest.mark.parametrize(
-    ("size", "strides", "added"),
-    [((4, 3, 1), (2, 1, 1), None), ((2, 3, 2), None, None), ((3, 2, 2), (2, 2, 1), 0), ((3, 2, 4), (2, 2, 3), 1)],
-)
-def test_transposed_convolution(dims, size, strides, added):
-    options = {"filter_size": per_axis(size, dims), "strides": strides and per_axis(strides, dims)}
-    check_convolution(f"TransposedConv{dims}d", dims, {**options, "padding": "valid", "output_padding": added})
+@pytest.mark.parametrize(("size", "strides"), [((4, 3, 1), (2, 1, 1)), ((2, 3, 2), None), ((3, 2, 4), (2, 2, 3))])
+def test_transposed_convolution(dims, size, strides):
+    options = {"filter_size": per_axis(size, dims), "strides": strides and per_axis(strides, dims), "padding": "valid"}
+    check_convolution(f"TransposedConv{dims}d", dims, options)
 
 
 @pytest.mark.parametrize(
@@ -142,6 +139,7 @@ def test_transposed_convolution(dims, size, strides, added):
     [
         ({"strides": 2, "remove_padding": 1}, lambda *inputs: torch.conv_transpose1d(*inputs, 2)[:, :-1]),
         ({"strides": 2, "padding": 1, "output_padding": 1}, lambda *inputs: torch.conv_transpose1d(*inputs, 2, 1, 1)),
+        ({"strides": 3, "output_padding": 2}, lambda *inputs: torch.conv_transpose1d(*inputs, 3, 0, 2)),
         ({"strides": 5}, lambda *inputs: torch.conv_transpose1d(*inputs, 5, 0, 2)),
     ],
 )

@@ -146,6 +146,45 @@ static void batching_changes_nothing(void **state) {
     rn_test_network_free(&alone);
 }
 
+static RnKernels real_kernels;
+static int launches_left;
+
+#define RN_KERNEL(name, Arguments)                                                                                     \
+    static void failing_##name(RnDevice *device, const Arguments *arguments) {                                         \
+        if (--launches_left == 0)                                                                                      \
+            rn_fail_as(&device->error, RN_ERROR_MEMORY, "no workspace");                                               \
+        else                                                                                                           \
+            real_kernels.name(device, arguments);                                                                      \
+    }
+#include "kernel/kernels.def"
+#undef RN_KERNEL
+
+static const RnKernels failing_kernels = {
+#define RN_KERNEL(name, Arguments) failing_##name,
+#include "kernel/kernels.def"
+#undef RN_KERNEL
+};
+
+static void any_kernel_may_fail(void **state) {
+    RnTestNetwork net = rn_test_network(config_of(*state));
+    const float *before = rn_test_gradients(&net, batch.records, batch.count);
+    real_kernels = net.params->device->kernels;
+    net.params->device->kernels = failing_kernels;
+    for (int nth = 1;; nth += 1 + nth / 100) {
+        launches_left = nth;
+        rn_pass_begin(net.pass, batch.records, batch.count, &(RnPassMode){.training = true});
+        const bool ok =
+            rn_pass_losses(net.pass, 1, net.sums, net.counts, &err) && rn_pass_backward(net.pass, NULL, NULL, &err);
+        assert_int_equal(ok, launches_left > 0);
+        if (ok)
+            break;
+        assert_int_equal(err.kind, RN_ERROR_MEMORY);
+    }
+    net.params->device->kernels = real_kernels;
+    assert_close(rn_test_gradients(&net, batch.records, batch.count), before, net.params->trainable_size);
+    rn_test_network_free(&net);
+}
+
 enum { STEPS = 6, MAX_BEAM = 3, MAX_HYPOTHESES = RN_TEST_MAX_SEQUENCES * (1 + STEPS * MAX_BEAM) };
 
 typedef struct {
@@ -264,6 +303,7 @@ int main(void) {
     failures += RN_TEST_EACH(part("cases"), gradients_add_to_those_of_other_readers);
     failures += RN_TEST_EACH(part("cases"), recomputing_changes_nothing);
     failures += RN_TEST_EACH(part("cases"), batching_changes_nothing);
+    failures += RN_TEST_EACH(part("cases"), any_kernel_may_fail);
     failures += RN_TEST_EACH(part("cases"), steps_equal_the_full_pass_or_are_refused);
     rn_test_batch_free(&batch);
     return failures != 0;
