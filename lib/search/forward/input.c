@@ -92,12 +92,21 @@ static bool encode_from(RnInput *input, const RnKey *needed, const char *text_ke
     return true;
 }
 
-/* The text `raw` is the target, unless the input has no labels of its own and the model reads just one key. */
-static bool raw_stands_for(const RnInput *input, const RnKey *key, const RnSchema *needed) {
-    const RnKey *raw = rn_schema_find(&input->schema, "raw");
-    if (!raw || !raw->is_text || !key->sparse || (!key->vocab && input->dataset))
-        return false;
-    return strcmp(key->name, "classes") == 0 || (needed->keys.count == 1 && !rn_schema_find(&input->schema, "classes"));
+static bool has_text(const RnInput *input, const char *name) {
+    const RnKey *key = rn_schema_find(&input->schema, name);
+    return key && key->is_text;
+}
+
+/* The input's text that spells the key, or NULL. Parallel text has `source` for `data`. `raw` is the target, unless the
+ * input has no other text or labels and the model reads just one key. */
+static const char *text_for(const RnInput *input, const RnKey *key, const RnSchema *needed) {
+    if (!key->sparse || (!key->vocab && input->dataset))
+        return NULL;
+    const bool is_target = strcmp(key->name, "classes") == 0;
+    if (!is_target && has_text(input, "source"))
+        return strcmp(key->name, "data") == 0 ? "source" : NULL;
+    const bool is_alone = needed->keys.count == 1 && !rn_schema_find(&input->schema, "classes");
+    return has_text(input, "raw") && (is_target || is_alone) ? "raw" : NULL;
 }
 
 static bool provide(RnInput *input, const RnKey *key, const RnSchema *needed, RnError *err) {
@@ -109,8 +118,9 @@ static bool provide(RnInput *input, const RnKey *key, const RnSchema *needed, Rn
         return false;
     if (given && difference < 0)
         return true;
-    if (raw_stands_for(input, key, needed))
-        return encode_from(input, key, "raw", err);
+    const char *text_key = text_for(input, key, needed);
+    if (text_key)
+        return encode_from(input, key, text_key, err);
     if (given)
         return rn_fail(err, "the input's vocabulary of \"%s\" differs from the model's, first at label %d", key->name,
                        difference);
