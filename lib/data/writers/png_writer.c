@@ -1,4 +1,4 @@
-/* A picture of one key: a strip for each sequence, with time to the right and the first feature at the bottom. */
+/* A picture: a strip for each sequence and key, with time to the right and the first feature at the bottom. */
 #include <math.h>
 #include <string.h>
 
@@ -9,6 +9,7 @@
 #endif
 
 enum { MAX_PIXELS = 1 << 26, MAX_SIDE = 1000000, GAP = 2, WAVE_HEIGHT = 65, WAVE_COLUMNS_A_SECOND = 200 };
+enum { MAP_SIDE = 256, MAX_ZOOM = 16 };
 enum { BACKGROUND, LOWEST, HIGHEST = 255, COLORS };
 
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
 
 typedef struct {
     RnSink sink;
-    const RnKey *key;
+    RN_LIST(const RnKey *) keys;
     RN_LIST(Strip) strips;
     size_t width, height;
     RnArena pixels, scratch;
@@ -68,14 +69,17 @@ static bool encode(const Strip *picture, RnBuffer *out, RnError *err) {
 
 #endif
 
+static bool can_draw(const RnKey *key) {
+    return key && !key->is_text && !key->sparse && key->ndim > 0;
+}
+
 static bool open_png(void *self, const char *path, const RnSchema *schema, RnError *err) {
     PngWriter *writer = self;
-    for (size_t i = 0; i < schema->keys.count; i++) {
-        const RnKey *key = &schema->keys.items[i];
-        if (!key->is_text && !key->sparse && key->ndim > 0 && (!writer->key || strcmp(key->name, "data") == 0))
-            writer->key = key;
-    }
-    if (!writer->key)
+    const RnKey *data = rn_schema_find(schema, "data");
+    for (const RnKey *key = schema->keys.items; key < schema->keys.items + schema->keys.count; key++)
+        if (can_draw(data) ? key == data : can_draw(key))
+            RN_PUSH(&writer->keys, key);
+    if (writer->keys.count == 0)
         return rn_fail(err, "no key holds features or samples to draw");
     return rn_sink_open(&writer->sink, path, err);
 }
@@ -84,7 +88,8 @@ static Strip *add_strip(PngWriter *writer, size_t width, size_t height, RnError 
     writer->width = RN_MAX(writer->width, RN_MAX(width, 1));
     writer->height += height + (writer->strips.count > 0 ? GAP : 0);
     if (writer->width > MAX_SIDE || writer->height > MAX_SIDE || writer->width * writer->height > MAX_PIXELS) {
-        rn_fail(err, "the picture would have %zu by %zu pixels, expected at most %d, and %d a side; use --limit",
+        rn_fail(err,
+                "the picture would have %zu by %zu pixels, expected at most %d, and %d a side; take fewer sequences",
                 writer->width, writer->height, MAX_PIXELS, MAX_SIDE);
         return NULL;
     }
@@ -131,24 +136,55 @@ static void draw_wave(Strip *strip, const float *values, size_t count, size_t st
     }
 }
 
-static bool add(void *self, const RnRecord *record, RnError *err) {
-    PngWriter *writer = self;
-    const RnKey *key = writer->key;
+/* [rows, columns, heads], as attention weights are: a map for each head, enlarged if it is small. */
+static bool add_maps(PngWriter *writer, const RnArray *array, RnError *err) {
+    const size_t rows = (size_t)array->shape[0], columns = (size_t)array->shape[1];
+    const size_t count = (size_t)rn_array_count(array), heads = count > 0 ? count / (rows * columns) : 0;
+    const size_t zoom = RN_MIN(RN_MAX(MAP_SIDE / RN_MAX(RN_MAX(rows, columns), 1), 1), MAX_ZOOM);
+    const float *values = array->data;
+    const Range range = range_of(values, count);
+    for (size_t head = 0; head < heads; head++) {
+        Strip *strip = add_strip(writer, columns * zoom, rows * zoom, err);
+        if (!strip)
+            return false;
+        for (size_t y = 0; y < strip->height; y++) {
+            for (size_t x = 0; x < strip->width; x++) {
+                const float value = values[((rows - 1 - y / zoom) * columns + x / zoom) * heads + head];
+                strip->pixels[y * strip->width + x] = (uint8_t)(LOWEST + level(range, value, HIGHEST - LOWEST));
+            }
+        }
+    }
+    return heads > 0 || add_strip(writer, 0, 1, err);
+}
+
+static bool add_key(PngWriter *writer, const RnKey *key, const RnRecord *record, RnError *err) {
     if (!rn_key_check(key, record, err))
         return false;
     RnArray array = *rn_record_array(record, key->name);
     rn_arena_reset(&writer->scratch);
-    const size_t frames = (size_t)array.shape[0], features = rn_array_row_bytes(&array) / rn_dtype_size(array.dtype);
+    if (!rn_array_cast(&array, RN_F32, &writer->scratch, err))
+        return false;
+    if (key->ndim > 1 && key->shape[1] == RN_DYNAMIC)
+        return add_maps(writer, &array, err);
+    const size_t frames = (size_t)array.shape[0], features = rn_array_row_bytes(&array) / sizeof(float);
     const bool is_wave = key->sampling_rate > 0 || features <= 1;
     const size_t step = (size_t)RN_MAX(key->sampling_rate / WAVE_COLUMNS_A_SECOND, 1);
     Strip *strip =
         add_strip(writer, features > 0 ? (frames + step - 1) / step : 0, is_wave ? WAVE_HEIGHT : features, err);
-    if (!strip || !rn_array_cast(&array, RN_F32, &writer->scratch, err))
+    if (!strip)
         return false;
     if (is_wave)
         draw_wave(strip, array.data, frames * features, step * features);
     else
         draw_features(strip, array.data);
+    return true;
+}
+
+static bool add(void *self, const RnRecord *record, RnError *err) {
+    PngWriter *writer = self;
+    for (size_t i = 0; i < writer->keys.count; i++)
+        if (!add_key(writer, writer->keys.items[i], record, err))
+            return false;
     return true;
 }
 
@@ -170,6 +206,7 @@ static bool commit(void *self, RnError *err) {
 
 static void close_png(void *self) {
     PngWriter *writer = self;
+    free(writer->keys.items);
     free(writer->strips.items);
     rn_arena_free(&writer->pixels);
     rn_arena_free(&writer->scratch);
@@ -178,7 +215,7 @@ static void close_png(void *self) {
 
 const RnWriterType rn_writer_png = {
     .name = "png",
-    .help = "A picture of \"data\", or of the first key with features. Each sequence is a strip with a scale of its "
+    .help = "A picture of \"data\", or else of all keys with features. Each sequence is a strip with a scale of its "
             "own. Samples are drawn as a wave.",
     RN_EXTENSIONS(".png"),
     .size = sizeof(PngWriter),
