@@ -102,6 +102,55 @@ check_lm("other", lambda labels: [order.index(LETTERS[label]) for label in label
 END
 }
 
+@test "decoders and transducers find the best of all hypotheses, with a prior and with each kind of language model" {
+    py <<'END'
+x, table = random_logits(3, 4, 5), random_logits(8, 4, 5)
+save_inputs("x.rns", {"x": x})
+save_decoder("decoder", table[:, :4])
+no_end = table - [30, 0, 0, 0, 0]
+save_transducer("transducer", no_end)
+hypotheses = [labels for length in range(4) for labels in itertools.product([1, 2, 3], repeat=length)]
+counts = np.array([1, 5, 2, 3, 20])
+np.savetxt("prior4", counts[:4])
+np.savetxt("prior5", counts)
+prior4, prior5 = (0.5 * np.log(part / part.sum()) for part in (counts[:4], counts))
+steps, lattice = log_softmax(table[:, :4] + x.mean(axis=0)[:4]), log_softmax(x[:, None] + no_end)
+sums = ctc_sums(log_softmax(log_softmax(x) - prior5))
+methods = {
+    ("attention", "decoder", "prior4", 1): lambda labels: bigram_score(steps - prior4, labels),
+    ("joint", "decoder", "prior5", 1): lambda labels: 0.7 * bigram_score(steps, labels) + 0.3 * sums[labels],
+    ("transducer", "transducer", "prior5", 0): lambda labels: transducer_sum(lattice - prior5, labels),
+}
+words = save_arpa("words.arpa", ["a", "ab", "ba", "bab"], 1)
+models = {
+    "lm": lambda labels: 0.7 * bigram_score(log_softmax(random_logits(5, 4, 4)), labels) + 0.5 * len(labels),
+    "words.arpa": lambda labels: 0.7 * words(text_of(labels).split()) + 0.5 * len(text_of(labels).split()),
+}
+for ((method, model, prior, exponent), score), (lm, fusion) in itertools.product(methods.items(), models.items()):
+    rows = forward("--search", method, "--beam-size=200", "--nbest=5", "--max-length=3", "--prior", prior,
+                   "--prior-scale=0.5", "--lm", lm, "--lm-scale=0.7", "--insertion-bonus=0.5", model, "x.rns")
+    assert len(rows) == 5
+    check_nbest(rows, {y: (score(y) + fusion(y)) / (len(y) + 1) ** exponent for y in hypotheses})
+END
+}
+
+@test "a batch that the memory cannot hold is split, and gives the same results" {
+    [ -z "${RN_SANITIZE-}" ] || skip "the sanitizer needs all of the address space"
+    py <<'END'
+network = {
+    "wide": {"class": "pad", "from": "data", "axes": ["feature"], "padding": [(0, 20000)]},
+    "output": {"class": "slice", "from": "wide", "axis": "feature", "end": 5},
+}
+save_model("greedy", {}, {"network": network, "batch_size": 9999}, {"data": {"dim": 5}})
+save_inputs("x.rns", {str(i): random_logits(i, 100, 5) for i in range(20)})
+END
+    limited() { (ulimit -d 150000 && rn-forward --threads 1 --type jsonl "$@"); }
+    limited greedy x.rns >got 2>log
+    grep -q 'out of memory, and is split' log
+    rn-dump-dataset --type jsonl x.rns | sed 's/"data"/"output"/' | cmp - got
+    fails_with 'out of memory' -- limited greedy x.rns ++forward_auto_split_batch_on_oom False
+}
+
 @test "a language model that does not fit is an error" {
     py <<'END'
 save_bigram_model("pieces", random_logits(4, 3, 3), ["</s>", "a", "ba"])

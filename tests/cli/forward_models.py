@@ -54,6 +54,23 @@ def save_transducer(path, table):
     save_model(path, {"last.weight": table}, {"network": network, "losses": losses}, extern_data)
 
 
+def save_decoder(path, table):
+    """CTC's logits are the input. The decoder's are the table's row for the last label plus the input's mean."""
+    network = {
+        "frames": {"class": "copy", "from": "data"},
+        "mean": {"class": "reduce_mean", "from": "data"},
+        "context": {"class": "slice", "from": "mean", "axis": "feature", "end": len(LETTERS)},
+        "last": {"class": "Embedding", "from": "bos:classes", "out_dim": len(LETTERS)},
+        "output": {"class": "add", "from": ["last", "context"]},
+    }
+    losses = {
+        "ce": {"class": "cross_entropy", "from": "output", "target": "eos:classes"},
+        "ctc": {"class": "ctc_loss", "from": "frames", "target": "data:classes"},
+    }
+    extern_data = {"data": {"dim": len(LETTERS) + 1}, "classes": label_key(LETTERS)}
+    save_model(path, {"last.weight": table}, {"network": network, "losses": losses}, extern_data)
+
+
 def save_bigram_model(path, table, labels=LETTERS):
     """A language model whose logits are the table's row for the last label."""
     network = {"output": {"class": "Embedding", "from": "bos:data", "out_dim": len(labels)}}
@@ -98,6 +115,25 @@ def ctc_sums(scores):
     for _, labels, score in frame_paths(scores, blank=len(LETTERS)):
         sums[labels] = np.logaddexp(sums[labels], score)
     return sums
+
+
+def transducer_sum(scores, labels):
+    """scores is [frames, last label, classes], with the blank last."""
+
+    def paths(frame, at):
+        here = scores[frame, (0, *labels)[at]]
+        if at < len(labels):
+            yield from (here[labels[at]] + rest for rest in paths(frame, at + 1))
+        if frame + 1 < len(scores):
+            yield from (here[-1] + rest for rest in paths(frame + 1, at))
+        elif at == len(labels):
+            yield here[-1]
+
+    return np.logaddexp.reduce(list(paths(0, 0)))
+
+
+def bigram_score(scores, labels):
+    return scores[[0, *labels], [*labels, 0]].sum()
 
 
 def text_of(labels):
