@@ -1,4 +1,5 @@
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/cli.h"
 #include "base/literal.h"
@@ -125,6 +126,25 @@ static bool check_call(const RnForwardJob *job, RnError *err) {
     return !job->dataset || job->texts.count == 0 || rn_fail(err, "--text and --prompt take the place of DATASET");
 }
 
+static bool spares(const char *output, const char *input, RnError *err) {
+    struct stat written, read;
+    const bool is_same = output && input && stat(output, &written) == 0 && S_ISREG(written.st_mode) &&
+                         stat(input, &read) == 0 && written.st_dev == read.st_dev && written.st_ino == read.st_ino;
+    return !is_same || rn_fail(err, "-o would overwrite the input %s", input);
+}
+
+static bool spares_inputs(const Arguments *arguments, RnError *err) {
+    const RnForwardJob *job = &arguments->job;
+    const char *inputs[] = {arguments->source.checkpoint, job->dataset, rn_value_get_string(job->search, "lm"),
+                            rn_value_get_string(job->search, "lm_config"), rn_value_get_string(job->search, "prior")};
+    bool ok = true;
+    for (size_t i = 0; ok && i < RN_COUNT(inputs); i++)
+        ok = spares(job->path, inputs[i], err);
+    for (size_t i = 0; ok && i < arguments->source.configs.count; i++)
+        ok = spares(job->path, arguments->source.configs.items[i], err);
+    return ok;
+}
+
 static bool read_call(const RnCli *cli, Arguments *arguments, RnError *err) {
     RnForwardJob *job = &arguments->job;
     job->dataset = cli->arguments.count > 1 ? cli->arguments.items[1] : NULL;
@@ -132,7 +152,7 @@ static bool read_call(const RnCli *cli, Arguments *arguments, RnError *err) {
     arguments->source.checkpoint = cli->arguments.items[0];
     sort_overrides(cli, arguments);
     if ((!arguments->shard || read_shard(arguments->shard, job, err)) && read_search(arguments, err) &&
-        check_call(job, err)) {
+        check_call(job, err) && spares_inputs(arguments, err)) {
         arguments->source.needs_vocab = job->search || job->texts.count > 0;
         return true;
     }

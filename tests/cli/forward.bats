@@ -219,6 +219,20 @@ np.testing.assert_allclose(float(lines[1].split()[2]), np.exp(-sum(want) / 5), a
 END
 }
 
+@test "a language model scores the transcripts of recordings, and the results of a search" {
+    want=$(rn-forward --search score lm --text 'aab b' | cut -f 2-)
+    py <<'END'
+import wave
+with wave.open("a.wav", "wb") as file:
+    file.setparams((1, 2, 8000, 0, "NONE", ""))
+    file.writeframes(bytes(range(200)))
+END
+    printf 'audio\ttext\na.wav\taab b\n' >table.tsv
+    [ "$(rn-forward --search score lm table.tsv | cut -f 2-)" = "$want" ]
+    [ "$(rn-dump-dataset table.tsv | rn-forward --search score lm | cut -f 2-)" = "$want" ]
+    [ "$(rn-forward --search ctc --lm '' --type stream ctc first.rns | rn-forward --search score lm | cut -f 2-)" = "$want" ]
+}
+
 @test "samples follow the model, the temperature, top-k and top-p" {
     py <<'END'
 p = np.array([0.1, 0.5, 0.15, 0.25])
@@ -275,8 +289,10 @@ END
     fails_with transducer_loss -- rn-forward --search transducer ctc in.rns
     fails_with beam_siz beam_size -- rn-forward --search ctc ctc in.rns ++search '{"beam_siz": 2}'
     for call in '--search cct' '--shard 4/3' '--shard x' '--beam-size 0' '--beam-size x' '--search ctc --top-k 2' \
-        '--search ctc --output output' '--text a' '--type nothing'; do
+        '--search ctc --output output' '--text a' '--type nothing' '-o ./ctc' '-o in.rns' '--lm lm -o lm'; do
         # shellcheck disable=SC2086 # split on purpose
         run -2 rn-forward $call ctc in.rns
     done
+    run -0 rn-forward --search ctc --prior-scale 1 ctc in.rns
+    [[ $output == *'prior_scale has no effect without --prior'* ]]
 }

@@ -98,15 +98,17 @@ static bool has_text(const RnInput *input, const char *name) {
 }
 
 /* The input's text that spells the key, or NULL. Parallel text has `source` for `data`. `raw` is the target, unless the
- * input has no other text or labels and the model reads just one key. */
+ * input has no other text or labels and the model reads just one key. `text` is a search's result, and serves both. */
 static const char *text_for(const RnInput *input, const RnKey *key, const RnSchema *needed) {
     if (!key->sparse || (!key->vocab && input->dataset))
         return NULL;
     const bool is_target = strcmp(key->name, "classes") == 0;
     if (!is_target && has_text(input, "source"))
         return strcmp(key->name, "data") == 0 ? "source" : NULL;
-    const bool is_alone = needed->keys.count == 1 && !rn_schema_find(&input->schema, "classes");
-    return has_text(input, "raw") && (is_target || is_alone) ? "raw" : NULL;
+    const bool is_alone = needed->keys.count == 1;
+    if (has_text(input, "raw") && (is_target || (is_alone && !rn_schema_find(&input->schema, "classes"))))
+        return "raw";
+    return has_text(input, "text") && (is_target || is_alone) ? "text" : NULL;
 }
 
 static bool provide(RnInput *input, const RnKey *key, const RnSchema *needed, RnError *err) {
@@ -116,9 +118,11 @@ static bool provide(RnInput *input, const RnKey *key, const RnSchema *needed, Rn
         return encode_from(input, key, given->name, err);
     if (given && !compare_vocabs(given, key, &difference, err))
         return false;
-    if (given && difference < 0)
-        return true;
     const char *text_key = text_for(input, key, needed);
+    /* A language model and a recording both call their key `data`. */
+    const bool is_other_thing = given && given->sampling_rate > 0 && text_key;
+    if (given && difference < 0 && !is_other_thing)
+        return true;
     if (text_key)
         return encode_from(input, key, text_key, err);
     if (given)

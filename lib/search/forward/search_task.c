@@ -61,6 +61,19 @@ static void warn_of_withheld(const RnModel *model, const RnSearchMethod *method,
     }
 }
 
+static void warn_of_idle(const RnValue *given, const RnSearchOptions *options) {
+    const struct {
+        const char *name, *needs, *file;
+    } dependents[] = {
+        {"lm_scale", "lm", options->lm},          {"lm_config", "lm", options->lm},
+        {"lm_unit", "lm", options->lm},           {"unknown_word_score", "lm", options->lm},
+        {"prior_scale", "prior", options->prior},
+    };
+    for (size_t i = 0; i < RN_COUNT(dependents); i++)
+        if (!dependents[i].file && rn_value_get(given, dependents[i].name))
+            rn_log(RN_LOG_WARNING, "%s has no effect without --%s", dependents[i].name, dependents[i].needs);
+}
+
 static bool prepare(SearchTask *self, RnModel *model, const RnForwardJob *job, RnError *err) {
     RnSearchOptions options;
     if (!rn_search_options_overlay(&model->arena, rn_value_get(model->config.values, "search"), job->search, &options,
@@ -71,6 +84,7 @@ static bool prepare(SearchTask *self, RnModel *model, const RnForwardJob *job, R
     if (!check_given(method, job->search, err))
         return false;
     warn_of_withheld(model, method, &options);
+    warn_of_idle(job->search, &options);
     self->task.batch_limit = rn_search_batch_limit(self->search);
     const RnKey *labels = rn_schema_find(rn_network_schema(model->network), rn_search_head(self->search)->label_key);
     const int64_t nbest = rn_search_method_takes(method, "nbest") ? options.nbest : 0;
