@@ -76,10 +76,13 @@ write_translations() {
     printf 'my tag\t1\t-0.5\tone to\nmy tag\t2\t-0.7\tone two\nb\t1\t-1\tthree\n' >nbest
     printf '{"seq_tag": "my tag", "text": "one to"}\n{"seq_tag": "b", "text": "three"}\n' >lines.jsonl
     printf "{\n'my tag': [(-2.0, 'one two'), (-1.0, 'one to')],\n'b': 'three',\n}\n" >returnn.py
-    for form in plain windows utf16 nbest lines.jsonl returnn.py; do
+    printf 'one to (my tag)\nthree (b) \n' >nist.trn
+    for form in plain windows utf16 nbest lines.jsonl returnn.py nist.trn; do
         run -0 rn-score --json ref.csv "$form"
         has substitutions 1 deletions 0 insertions 0 words 3
     done
+    echo 'four (c) five' >>nist.trn
+    fails_with nist.trn:3 'TEXT (TAG)' -- rn-score ref.csv nist.trn
 }
 
 @test "composed and decomposed letters are the same" {

@@ -18,6 +18,8 @@
 
 enum { HEAD_SIZE = 4096 };
 
+typedef enum { LINES_TAGGED, LINES_JSON, LINES_TRN } LineForm;
+
 static const char *const text_keys[] = {"text", "raw", "orth", "classes", "data"};
 
 static const RnKey *choose_key(const RnSchema *schema, const char *name, RnError *err) {
@@ -144,7 +146,17 @@ static bool read_tagged_line(RnTranscripts *into, char *line, int number, RnErro
     return true;
 }
 
-static bool read_lines(RnTranscripts *into, char *text, bool are_json, const char *key, RnError *err) {
+/* NIST's form: the text, and then the tag in brackets. */
+static bool read_trn_line(RnTranscripts *into, char *line, int number, RnError *err) {
+    char *open = strrchr(line, '('), *close = open ? strchr(open, ')') : NULL;
+    if (!close || close == open + 1 || close[1 + strspn(close + 1, " \t")])
+        return rn_fail(err, "found no tag at the end of the line, expected TEXT (TAG) in a .trn file");
+    *open = *close = '\0';
+    rn_transcripts_add(into, open + 1, line, number);
+    return true;
+}
+
+static bool read_lines(RnTranscripts *into, char *text, LineForm form, const char *key, RnError *err) {
     bool warned = false;
     for (int number = 1; *text; number++) {
         char *line = text, *end = text + strcspn(text, "\r\n");
@@ -154,7 +166,10 @@ static bool read_lines(RnTranscripts *into, char *text, bool are_json, const cha
             continue;
         if (!warned && (warned = !rn_utf8_is_valid(line, (size_t)(end - line))))
             rn_log(RN_LOG_WARNING, "%s:%d: the text is not UTF-8, and is compared byte by byte", into->name, number);
-        if (!(are_json ? read_json_line(into, line, number, key, err) : read_tagged_line(into, line, number, err)))
+        const bool ok = form == LINES_JSON  ? read_json_line(into, line, number, key, err)
+                        : form == LINES_TRN ? read_trn_line(into, line, number, err)
+                                            : read_tagged_line(into, line, number, err);
+        if (!ok)
             return rn_wrap_place(err, into->name, number);
     }
     return true;
@@ -188,12 +203,14 @@ static bool read_text(RnTranscripts *into, const char *path, RnBuffer *content, 
     char *text = content->data;
     if (content->size == 0)
         return true;
+    if (strlen(text) == content->size && (rn_has_suffix(path, ".trn") || rn_has_suffix(path, ".trn.gz")))
+        return read_lines(into, text, LINES_TRN, key, err);
     if (strlen(text) < content->size || rn_table_has_header(path))
         return read_dataset(into, path, key, err);
     if (!starts_with_dict(text))
-        return read_lines(into, text, false, key, err);
+        return read_lines(into, text, LINES_TAGGED, key, err);
     if (memmem(text, strcspn(text, "\n"), "\"seq_tag\"", strlen("\"seq_tag\"")))
-        return read_lines(into, text, true, key, err);
+        return read_lines(into, text, LINES_JSON, key, err);
     const RnValue *dict = rn_literal_parse(&into->arena, text, content->size, into->name, err);
     if (dict && dict->kind != RN_VALUE_DICT)
         return rn_fail_at(err, dict, "found %s, expected a dict", rn_value_brief(dict).text);
