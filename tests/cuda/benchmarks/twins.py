@@ -113,6 +113,7 @@ class LanguageModel(nn.Module):
     def __init__(self):
         super().__init__()
         self.embedding, self.norm = nn.Embedding(16000, 768), nn.RMSNorm(768)
+        nn.init.normal_(self.embedding.weight, std=0.01)  # or most probabilities are 0, which is faster
         self.layers = nn.ModuleList(LlamaLayer(768) for _ in range(12))
         angles = torch.arange(512)[:, None] * 10000 ** (-torch.arange(32) / 32)
         self.register_buffer("rotation", torch.stack([angles.sin(), angles.cos()]).bfloat16())
