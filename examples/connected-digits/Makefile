@@ -4,6 +4,7 @@ PACKAGES := espeak-ng python3-numpy
 SEARCHES := ctc attention joint transducer
 include ../experiment.mk
 
+OUT := out/$(if $(FSDD),fsdd,espeak)
 SINGLES := $(or $(FSDD),out/singles)
 VOICES_train := m1 m2 m3 m4 m5 f1 f2 f3 klatt klatt2 Andy Annie Denis linda max steph
 VOICES_dev := m6 f4
@@ -11,23 +12,23 @@ VOICES_test := m7 f5 john belinda
 JOIN_train := --rounds 12 --perturb
 JOIN_test := --rounds 5
 
-all: $(SEARCHES:%=out/%.hypotheses) out/aligned.ctm
-	@awk -f compare-times.awk out/test.ctm out/aligned.ctm
+all: $(SEARCHES:%=$(OUT)/%.hypotheses) $(OUT)/aligned.ctm
+	@awk -f compare-times.awk $(OUT)/test.ctm $(OUT)/aligned.ctm
 	@for search in $(SEARCHES); do \
-		printf '%-11s' $$search && rn-score out/test.tsv out/$$search.hypotheses | grep WER || exit; \
+		printf '%-11s' $$search && rn-score $(OUT)/test.tsv $(OUT)/$$search.hypotheses | grep WER || exit; \
 	done
 
 out/singles/%.tsv: ../speak-digits | deps
 	../speak-digits $(basename $@) $(VOICES_$*)
 
-out/%.tsv: $(SINGLES)/%.tsv join-digits | deps
+$(OUT)/%.tsv: $(SINGLES)/%.tsv join-digits | deps
 	./join-digits $(JOIN_$*) $< $(basename $@)
 
-out/final.safetensors: digits.py out/train.tsv out/dev.tsv | $(BIN)/rn-train
-	$(call train,$<)
+$(OUT)/final.safetensors: digits.py $(OUT)/train.tsv $(OUT)/dev.tsv | $(BIN)/rn-train
+	cd $(@D) && $(call train,../../$<)
 
-out/%.hypotheses: out/final.safetensors out/test.tsv
+$(OUT)/%.hypotheses: $(OUT)/final.safetensors $(OUT)/test.tsv
 	rn-forward --search $* $^ -o $@
 
-out/aligned.ctm: out/final.safetensors out/test.tsv
+$(OUT)/aligned.ctm: $(OUT)/final.safetensors $(OUT)/test.tsv
 	rn-forward --search align $^ -o $@

@@ -1,8 +1,9 @@
 # One Conformer with four heads, trained together: CTC, an attention decoder, a transducer, and an HMM for word times.
+# The Makefile runs it in the folder of the tables.
 words = ["</s>", "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 vocab = {"class": "Vocabulary", "labels": words, "bos_label": "</s>", "eos_label": "</s>", "unknown_label": None}
-train = {"class": "TableDataset", "path": "out/train.tsv", "targets": vocab, "seq_ordering": "random"}
-dev = "out/dev.tsv"
+train = {"class": "TableDataset", "path": "train.tsv", "targets": vocab, "seq_ordering": "random"}
+dev = "dev.tsv"
 
 network = {
     "mel": {"class": "log_mel_filterbank_from_raw", "from": "data", "sampling_rate": 8000, "out_dim": 40},
@@ -70,5 +71,5 @@ optimizer = {"class": "adamw", "betas": (0.9, 0.98), "weight_decay": 0.05}
 gradient_clip_global_norm = 5.0
 num_epochs = 6
 dynamic_learning_rate = {"epochs": [0, 0.7, num_epochs], "values": [1e-4, 2e-3, 1e-5]}
-model = "out/model"
-learning_rate_file = "out/learning_rates"
+model = "model"
+learning_rate_file = "learning_rates"

@@ -35,11 +35,12 @@ losses = {
 search = {"decoder": "output", "beam_size": 4, "length_normalization_exponent": 0}
 
 rf_dropout_broadcast = False
+torch_amp = "bfloat16"
 batch_size = 10_000
 max_seqs = 128
 optimizer = {"class": "adamw", "betas": (0.9, 0.98), "weight_decay": 0.1}
 gradient_clip_global_norm = 1.0
-num_epochs = 13
+num_epochs = 14
 dynamic_learning_rate = {"epochs": [0, 0.5, num_epochs], "values": [1e-4, 2.5e-3, 1e-5]}
 model = "out/model"
 learning_rate_file = "out/learning_rates"
