@@ -13,8 +13,8 @@ struct RnExchange {
     RnGroup *group;
     RnParams *params;
     const RnDeviceTransport *direct; /* NULL: through `staging` */
-    float *staging;
-    int64_t staging_count, bucket_size, bucket_count;
+    float *staging; /* the sums; and for a device with its own memory, behind them what this rank sends */
+    int64_t bucket_size, bucket_count;
     int *members, *missing; /* the parameters that reach into each bucket, and those of them that are not ready */
     int64_t unsent;         /* the buckets below this one */
     const char *failure;
@@ -65,8 +65,8 @@ RnExchange *rn_exchange_new(RnGroup *group, RnParams *params, RnError *err) {
         add_to_buckets(exchange, params->list.items[i], exchange->members, 1);
     rewind_buckets(exchange);
     if (params->device->is_host || open_direct(exchange, err)) {
-        exchange->staging_count = exchange->direct ? size : RN_MAX(count, size);
-        exchange->staging = rn_try_alloc((size_t)exchange->staging_count, sizeof(float), err);
+        const int64_t copies = exchange->direct ? 0 : params->device->is_host ? 1 : 2;
+        exchange->staging = rn_try_alloc((size_t)RN_MAX(copies * count, size), sizeof(float), err);
     }
     if (exchange->staging)
         return exchange;
@@ -95,8 +95,10 @@ static void send_next_bucket(RnExchange *exchange, float *flat) {
         exchange->failure = exchange->direct->start_sum(flat + begin, (size_t)count, device->stream);
         return;
     }
-    device->memory.download(device, exchange->staging + begin, flat + begin, (size_t)count * sizeof(float));
-    exchange->failure = exchange->group->transport->start_sum(exchange->staging + begin, (int)count, false);
+    float *own = (device->is_host ? flat : exchange->staging + exchange->params->trainable_size) + begin;
+    if (!device->is_host)
+        device->memory.download(device, own, flat + begin, (size_t)count * sizeof(float));
+    exchange->failure = exchange->group->transport->start_sum(own, exchange->staging + begin, (int)count, false);
 }
 
 void rn_exchange_gradient_ready(void *self, const RnParam *param) {

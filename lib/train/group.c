@@ -85,7 +85,7 @@ static bool finish(RnGroup *group, const char *message, RnError *err) {
 }
 
 bool rn_group_sum(RnGroup *group, double *numbers, size_t count, RnError *err) {
-    return !group->transport || finish(group, group->transport->start_sum(numbers, (int)count, true), err);
+    return !group->transport || finish(group, group->transport->start_sum(numbers, numbers, (int)count, true), err);
 }
 
 bool rn_group_broadcast(RnGroup *group, void *bytes, size_t size, RnError *err) {

@@ -14,7 +14,9 @@ typedef struct {
 typedef struct {
     const char *version;
     const char *(*open)(RnPlace *place);
-    const char *(*start_sum)(void *numbers, int count, bool are_doubles);
+    /* `sums` may be `numbers`, but Open MPI then takes a tree, in which a rank sends up to log2(size) times the bytes.
+     */
+    const char *(*start_sum)(const void *numbers, void *sums, int count, bool are_doubles);
     const char *(*start_broadcast)(void *bytes, int size, int root);
     const char *(*poll)(bool *all_done);
     void (*close)(void);

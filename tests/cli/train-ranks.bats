@@ -41,6 +41,18 @@ start_weights() {
     holds 'close(epochs(), epochs("unbroken/learning_rates"))'
 }
 
+@test "gradients leave only when they are whole, also those of tied, penalised and recomputed parameters" {
+    configure 'train = {"class": "CopyTaskDataset", "nsymbols": 600, "minlen": 2, "maxlen": 6, "num_seqs": 12}' 'dev = None' \
+        'network = {"in": {"class": "Embedding", "from": "data", "out_dim": 256, "L2": 0.1},
+            "a": {"class": "Linear", "from": "in", "out_dim": 256, "activation": "tanh", "recompute": True},
+            "b": {"class": "Linear", "from": "a", "out_dim": 256, "activation": "tanh", "L2": 0.1},
+            "c": {"class": "Linear", "from": "b", "out_dim": 256, "share": "a", "recompute": True},
+            "output": {"class": "Linear", "from": "c", "share": "in", "with_bias": False}}' 'num_epochs = 1'
+    train_unbroken on 2 ++torch_distributed '{"reduce_type": "grad_explicit"}'
+    on 2 config.py
+    rn-ckpt-convert --compare {out,unbroken}/model.001.safetensors
+}
+
 @test "with shards and unequal numbers of batches, every sequence is trained on and scored once" {
     use_items 7
     tool items 2 >dev.rns

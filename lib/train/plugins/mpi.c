@@ -34,11 +34,12 @@ static const char *open_world(RnPlace *place) {
     return message_of(code);
 }
 
-static const char *start_sum(void *numbers, int count, bool are_doubles) {
+static const char *start_sum(const void *numbers, void *sums, int count, bool are_doubles) {
     if (request_count == MOST_REQUESTS)
         return "too many transfers at once";
-    return message_of(MPI_Iallreduce(MPI_IN_PLACE, numbers, count, are_doubles ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM,
-                                     MPI_COMM_WORLD, &requests[request_count++]));
+    return message_of(MPI_Iallreduce(numbers == sums ? MPI_IN_PLACE : numbers, sums, count,
+                                     are_doubles ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+                                     &requests[request_count++]));
 }
 
 static const char *start_broadcast(void *bytes, int size, int root) {
