@@ -5,7 +5,7 @@ FUZZERS := $(shell printf '%s\n' $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tes
 .PHONY: fuzz run-fuzzers
 fuzz: ## run each fuzz target for FUZZ_SECONDS (needs clang); ONLY=REGEX picks targets
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=fuzzer-no-link,address,undefined \
-		CFLAGS='-O1 -g1' run-fuzzers
+		CFLAGS='-O1 -g1 -Wno-pass-failed' run-fuzzers
 
 run-fuzzers: $(FUZZERS:%=run-fuzzer/%)
 
