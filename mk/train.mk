@@ -45,5 +45,6 @@ endif
 endif
 
 .PHONY: test-hosts
-test-hosts: all ## train on four hosts made of network namespaces; needs root or user namespaces, and iproute2
+test-hosts: all ## train on four hosts made of network namespaces; needs root or user namespaces
+	scripts/install-packages iproute2 procps
 	PATH=$(abspath $(BUILD))/bin:$$PATH tests/hosts/run
