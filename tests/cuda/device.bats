@@ -123,6 +123,20 @@ waits_in() {
     rn-ckpt-convert --compare --atol 1e-6 {mixed,unbroken}.002.safetensors
 }
 
+@test "every optimizer gives the CPU's weights, state and average, with the same gradient noise" {
+    mapfile -t classes < <(sed -n 's/^RN_OPTIMIZER(\(.*\))/\1/p' "$ROOT/lib/train/optimizers/optimizers.def")
+    [ "${#classes[@]}" -gt 5 ]
+    for class in "${classes[@]}"; do
+        keys=(++optimizer "{'class': '$class'}" ++max_seqs 2 ++learning_rate 0.01 ++gradient_noise 0.1
+            ++weight_average_decay 0.5 ++accum_grad_multiple_step 2)
+        rn-train config "${keys[@]}" ++model "cpu/$class"
+        on_card rn-train config "${keys[@]}" ++model "card/$class"
+    done
+    for file in cpu/*.safetensors; do
+        rn-ckpt-convert --compare --atol 1e-5 "card/${file#cpu/}" "$file"
+    done
+}
+
 @test "two cards train as two CPUs do, through NCCL and through the hosts' memory" {
     needs mpi nccl
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
