@@ -10,6 +10,7 @@
 #include "base/literal.h"
 #include "base/nearest.h"
 #include "data/dataset_private.h"
+#include "data/text/text_file.h"
 
 enum { HEAD_SIZE = 4096, MAX_INDIRECTIONS = 8 };
 
@@ -84,7 +85,7 @@ static const RnValue *resolve_file(RnArena *arena, const char *path, const struc
         return NULL;
     }
     const RnValue *spec = recognise(arena, path, (const uint8_t *)head, size);
-    if (!spec)
+    if (!spec && rn_text_file_check_start(path, err))
         rn_fail(err, "%s: unknown kind of file, expected HDF, OggZip, audio, a table, text or a tensor stream", path);
     return spec;
 }

@@ -65,7 +65,8 @@ with zipfile.ZipFile("packed.npz", "w", zipfile.ZIP_BZIP2) as archive, archive.o
 @test "without utf8proc" {
     printf 'one Cafe\314\201\n' >accents.txt
     build_without utf8proc
-    fails_with libutf8proc-dev -- rn-score accents.txt accents.txt
+    rn-score accents.txt accents.txt 2>&1 | grep 'libutf8proc-dev.*compared as it is'
+    fails_with libutf8proc-dev -- rn-dump-dataset accents.txt
 }
 
 @test "without libpng" {

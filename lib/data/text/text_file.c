@@ -90,6 +90,13 @@ bool rn_text_file_open_bytes(RnTextFile *file, RnSpan bytes, const char *name, R
     return false;
 }
 
+bool rn_text_file_check_start(const char *path, RnError *err) {
+    RnTextFile file;
+    const bool ok = open_text(&file, rn_store_open(path, err), path, PEEK_SIZE + 4, err);
+    rn_text_file_close(&file);
+    return ok;
+}
+
 bool rn_text_file_peek(RnTextFile *file, const char *path) {
     RnError ignored;
     if (!open_text(file, rn_store_open(path, &ignored), path, PEEK_SIZE + 4, &ignored))

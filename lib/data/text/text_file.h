@@ -22,6 +22,8 @@ RN_MUST_USE bool rn_text_file_open_store(RnTextFile *file, RnStore *taken, const
 RN_MUST_USE bool rn_text_file_open_bytes(RnTextFile *file, RnSpan bytes, const char *name, RnError *err);
 /* About the first 64 KiB, in whole lines if there are several. False if the file cannot be read or is not text. */
 bool rn_text_file_peek(RnTextFile *file, const char *path);
+/* Fails if that start cannot be unpacked or converted, which rn_text_file_peek() keeps to itself. */
+RN_MUST_USE bool rn_text_file_check_start(const char *path, RnError *err);
 /* The next line, without its line end. False at the end of the file. */
 bool rn_text_file_line(RnTextFile *file, RnSpan *line);
 /* The same, but trimmed, and blank lines are passed over. */

@@ -43,7 +43,7 @@ static int compare_columns(const void *a, const void *b) {
 }
 
 static void plan_key(HdfWriter *writer, const RnKey *key, bool is_only_key) {
-    Column column = {key->name, key, .form = {key->dtype == RN_BF16 ? RN_F32 : key->dtype, 1}};
+    Column column = {key->name, key, .form = {key->dtype == RN_BF16 ? RN_F32 : key->dtype, .ndim = 1}};
     for (int axis = 0; !key->is_text && axis < key->ndim; axis++)
         if (axis == 0 || key->shape[axis] == RN_DYNAMIC)
             column.time_axes = axis + 1;
@@ -54,7 +54,7 @@ static void plan_key(HdfWriter *writer, const RnKey *key, bool is_only_key) {
         return;
     const char *name =
         is_only_key || is_inputs(&column) ? "sizes" : rn_arena_format(&writer->arena, "%s_sizes", key->name);
-    RN_PUSH(&writer->columns, (Column){name, key, column.time_axes, .is_sizes = true, .form = {RN_I32, 1}});
+    RN_PUSH(&writer->columns, (Column){name, key, column.time_axes, .is_sizes = true, .form = {RN_I32, .ndim = 1}});
 }
 
 static bool open_hdf(void *self, const char *path, const RnSchema *schema, RnError *err) {

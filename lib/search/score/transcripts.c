@@ -1,5 +1,6 @@
 #include "search/score/transcripts.h"
 
+#include "base/log.h"
 #include "data/text/unicode.h"
 
 RnTranscript *rn_transcripts_find(const RnTranscripts *transcripts, const char *tag) {
@@ -11,8 +12,11 @@ RnTranscript *rn_transcripts_add(RnTranscripts *transcripts, const char *tag, co
     RnArena *arena = &transcripts->arena;
     const RnSpan trimmed = rn_span_trim(rn_span(tag));
     RnBuffer clean = {0};
-    RnError not_utf8 = {0}; /* such text is compared as it is */
-    const bool is_clean = rn_text_clean(rn_span(text), &clean, &not_utf8);
+    RnError why_not = {0};
+    const bool is_clean = rn_text_clean(rn_span(text), &clean, &why_not);
+    if (!is_clean && !transcripts->has_unclean_text)
+        rn_log(RN_LOG_WARNING, "%s: %s; such text is compared as it is", tag, why_not.message);
+    transcripts->has_unclean_text |= !is_clean;
     RnTranscript *added = RN_ARENA_NEW(arena, RnTranscript);
     added->tag = rn_arena_strndup(arena, trimmed.text, trimmed.size);
     added->text = rn_arena_strdup(arena, is_clean ? rn_buffer_text(&clean) : text);

@@ -17,6 +17,7 @@ typedef struct {
     RN_LIST(RnTranscript *) first; /* of each tag, in the source's order */
     RnMap index;
     RnArena arena;
+    bool has_unclean_text;
 } RnTranscripts;
 
 /* Reads lines of `TAG TEXT`, rn-forward's n-best lists or JSON lines, RETURNN's dict of hypotheses, or any DATASET.

@@ -7,15 +7,23 @@
 #include "kernel/cpu/cpu.h"
 #include "kernels/harness.h"
 
+/* Sanitizers make kernels many times slower, and one run of each table shows them all that they can see. */
+#ifdef __SANITIZE_ADDRESS__
+enum { THOROUGH = false };
+#else
+enum { THOROUGH = true };
+#endif
+
 enum { MOST_DEVICES = 16 };
 static RnDevice *reference, *devices[2][MOST_DEVICES];
-static RnCaseSetup setups[2] = {{.devices = devices[0], .repeat = true}, {.devices = devices[1], .repeat = true}};
+static RnCaseSetup setups[2] = {{.devices = devices[0], .repeat = THOROUGH},
+                                {.devices = devices[1], .repeat = THOROUGH}};
 
 static int open_devices(void **state) {
     (void)state;
     size_t index = 0;
     for (; rn_cpu_table(index + 1); index++)
-        for (int threads = 1; threads <= 3; threads += 2) {
+        for (int threads = THOROUGH ? 1 : 3; threads <= 3; threads += 2) {
             const RnCpuTable *table = rn_cpu_table(index);
             devices[0][setups[0].device_count++] = rn_cpu_open(table, threads, RN_PRECISION_FLOAT32);
             if (threads == 3 && table->has_bfloat16 && table->has_bfloat16())
