@@ -51,7 +51,7 @@ static void normalise(const RnScorer *scorer, const float *logits, float *y, int
                                                .columns = classes,
                                                .a = {.data = y, .row_stride = classes, .column_stride = 1},
                                                .b = {.data = scorer->offsets, .column_stride = 1},
-                                               .y = {y}});
+                                               .y = {.data = y}});
     if (scorer->renormalise)
         device->kernels.softmax(device, &(RnSoftmax){.rows = rows, .columns = classes, .log = true, .x = y, .y = y});
 }
@@ -69,7 +69,7 @@ static void read_run(const RnScorer *scorer, const float *logits, const RnScoreR
                                                .from_stride = {0, 0, classes, 1},
                                                .to_stride = {0, 0, 1, 1},
                                                .from = all + *request->column,
-                                               .to = {column}});
+                                               .to = {.data = column}});
     download(device, scores->best_scores + first * best, values, rows * best);
     download(device, scores->best_labels + first * best, labels, rows * best);
     if (request->column)

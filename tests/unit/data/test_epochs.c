@@ -128,7 +128,7 @@ static void limits_count_what_they_drop_and_refuse_a_misspelt_key(void **state) 
                                    (RnDatasetContext){0});
     assert_fails(start_batches(dataset, rn_test_literal("{'max_seq_length': {'date': 2}}"), &err), err, "date", "data");
     RnBatcher *batcher = start_batches(dataset, rn_test_literal("{'max_seq_length': {'data': 2}}"), &err);
-    const RnBatch *batch;
+    const RnBatch *batch = NULL;
     assert_ok(batcher && rn_batcher_next(batcher, &batch, &err) == RN_NEXT_ITEM, err);
     assert_int_equal(batch->count, 2);
     assert_int_equal(rn_batcher_next(batcher, &batch, &err), RN_NEXT_END);
