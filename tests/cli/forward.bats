@@ -205,6 +205,42 @@ END
     fails_with '?' -- rn-forward --search align --frame-seconds 1 ctc in.rns
 }
 
+@test "pieces and bytes spell words for CTM and for a language model, from the checkpoint alone" {
+    needs sentencepiece
+    cp "$ROOT"/tests/fixtures/corpora/{pieces.model,bpe2.codes,bpe2.vocab} .
+    py <<'END'
+words = "ende alle nadel".split()
+Path("text.txt").write_text("\n".join([*words, " ".join(words)]))
+arpa_score = save_arpa("words.arpa", [*words, "enden"], 1)(words)
+vocabs = [{"class": "SentencePieces", "model_file": "pieces.model"}, {"class": "Utf8ByteTargets"},
+          {"class": "BytePairEncoding", "bpe_file": "bpe2.codes", "vocab_file": "bpe2.vocab"}]
+for vocab in vocabs:
+    dataset = repr({"class": "TextDataset", "path": "text.txt", "vocab": vocab})
+    lines = subprocess.check_output(["rn-dump-dataset", "--type=jsonl", dataset]).splitlines()
+    *by_word, labels = (json.loads(line)["data"] for line in lines)
+    path = [each for label in labels for each in (label, 299)]
+    Path("x.rns").write_bytes(record({"data": 30.0 * np.eye(300)[path], "classes": labels}, seq_tag="x"))
+    network = {"zero": {"class": "Linear", "out_dim": 1},
+               "output": {"class": "expr", "from": ["data", "zero"], "formula": "data + 0 * zero"}}
+    Path("config.json").write_text(json.dumps({
+        "train": "x.rns", "extern_data": {"classes": {"sparse": True, "vocab": vocab}}, "network": network,
+        "losses": {"ctc": {"class": "ctc_loss"}}, "optimizer": {"class": "sgd"}, "learning_rate": 1, "num_epochs": 1,
+        "model": vocab["class"] + "/model", "learning_rate_file": vocab["class"] + "/rates", "max_seqs": 1}))
+    subprocess.check_call(["rn-train", "config.json"])
+    for name in vocab.values():
+        Path(name).is_file() and Path(name).unlink()
+
+    call = ["--search=ctc", vocab["class"] + "/model.001.safetensors", "x.rns"]
+    (row,) = forward(*call, "--lm=words.arpa", "--lm-scale=1")
+    assert row["text"].split() == words
+    np.testing.assert_allclose(row["score"], arpa_score, atol=1e-3)
+    ctm = subprocess.check_output(["rn-forward", *call, "--type=ctm", "--frame-seconds=1"], text=True)
+    spaces = vocab["class"] == "Utf8ByteTargets"
+    ends = 2 * np.cumsum([len(each) + spaces for each in by_word]) - 1 - 2 * spaces
+    assert [(f[4], float(f[2]) + float(f[3])) for f in map(str.split, ctm.splitlines())] == list(zip(words, ends))
+END
+}
+
 @test "a language model gives scores and the perplexity" {
     printf 'ab a\nb\n' >text.txt
     py <<'END'
