@@ -1,0 +1,14 @@
+# tests/peers holds rn to the programs that it exchanges files with. PEER_PYTHON names a Python that has them already.
+PEERS := $(BUILD)/peers
+PEER_PYTHON ?= $(PEERS)/bin/python
+
+$(PEERS)/installed: tests/peers/requirements.txt
+	scripts/install-packages python3-venv
+	python3 -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+	touch $@
+
+.PHONY: test-peers
+test-peers: all $(if $(filter $(PEERS)/%,$(PEER_PYTHON)),$(PEERS)/installed) ## install RETURNN, PyTorch, TensorBoard and more (7 GB), and test against them
+	PATH=$(abspath $(BUILD))/bin:$$PATH OMP_NUM_THREADS=1 PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/pycache \
+		$(PEER_PYTHON) -m pytest -q -p no:cacheprovider $(if $(ONLY),-k '$(ONLY)') tests/peers
