@@ -8,9 +8,13 @@ $(ROW_SERVER_SCRIPTS):
 	@mkdir -p $(@D)
 	$(call SAY,GEN)od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
 
+$(BUILD)/bench/load: $(BUILD)/obj/bench/data/load.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call SAY,LD)$(LINK) $^ $(RN_LDLIBS) $(LDLIBS) -o $@
+
 .PHONY: bench-data
-bench-data: $(BUILD)/bin/rn-dump-dataset ## time the loading of datasets beside RETURNN; PYTHON must have it
-	PATH=$(abspath $(BUILD))/bin:$$PATH $(or $(PYTHON),python3) bench/data/loading.py $(ARGS)
+bench-data: $(BUILD)/bench/load ## time the loading of datasets beside RETURNN; PYTHON must have it
+	$(or $(PYTHON),python3) bench/data/loading.py $< $(ARGS)
 
 .PHONY: test-arrow
 test-arrow: all ## test HuggingFaceDataset, with pyarrow from PyPI

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Time one epoch of loading in rn and in RETURNN, on corpora that are made up here. `make bench-data` runs this.
 
-Both get the same dict and one core, open the dataset and read every key of every sequence in a shuffled order.
-rn's time is that of the whole process, which also writes the sequences as a stream. RETURNN's leaves out imports and
-a first epoch, in which librosa compiles its code. Each time is the best of several runs.
+Both get the same dict and the same cores, open the dataset and read every key of every sequence in a shuffled order.
+Each is timed inside its process, and RETURNN after a first epoch, in which librosa compiles its code.
+Each time is the best of several runs.
 """
 
 import argparse
@@ -14,29 +14,48 @@ import subprocess
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 import numpy as np
 import soundfile
 from returnn.datasets import init_dataset
-from returnn.datasets.hdf import SimpleHDFWriter
+from returnn.datasets.hdf import HDFDatasetWriter, SimpleHDFWriter
 from returnn.log import log
 
 Spec = dict[str, Any]
 RATE = 16000
 
 
-def make_hdf(count: int, rng: np.random.Generator) -> Spec:
-    """1 to 5 seconds of 40 features each."""
-    writer = SimpleHDFWriter("features.hdf", dim=40, ndim=2)
+def write_chunked(path: str, count: int, rng: np.random.Generator, sparse: bool) -> Spec:
+    """100 to 500 frames, each of one label or of 40 features."""
+    writer = SimpleHDFWriter(path, dim=40, ndim=1 if sparse else 2)
     for first in range(0, count, 100):
         lengths = rng.integers(100, 500, min(100, count - first))
-        values = rng.random((len(lengths), lengths.max(), 40), np.float32)
+        shape = (len(lengths), lengths.max())
+        values = rng.integers(0, 40, shape, np.int32) if sparse else rng.random((*shape, 40), np.float32)
         writer.insert_batch(values, lengths.tolist(), [f"corpus/{first + i}" for i in range(len(lengths))])
+    writer.close()
+    return {"class": "HDFDataset", "files": [path]}
+
+
+def make_alignments(count: int, rng: np.random.Generator) -> Spec:
+    return write_chunked("alignments.hdf", count, rng, sparse=True)
+
+
+def make_chunked_features(count: int, rng: np.random.Generator) -> Spec:
+    return write_chunked("chunked.hdf", count, rng, sparse=False)
+
+
+def make_features(count: int, rng: np.random.Generator) -> Spec:
+    """The same with a label for each frame, as RETURNN's hdf_dump writes them."""
+    sequences = [
+        {"data": rng.random((length, 40), np.float32), "classes": rng.integers(0, 40, length, np.int32)}
+        for length in rng.integers(100, 500, count)
+    ]
+    writer = HDFDatasetWriter("features.hdf")
+    source = {"class": "StaticDataset", "data": sequences, "output_dim": {"data": (40, 2), "classes": (40, 1)}}
+    writer.dump_from_dataset(init_dataset(source), use_progress_bar=False)
     writer.close()
     return {"class": "HDFDataset", "files": ["features.hdf"]}
 
@@ -70,8 +89,9 @@ def make_oggzip(count: int, rng: np.random.Generator) -> Spec:
     return {"class": "OggZipDataset", "path": "speech.zip", "audio": audio, "targets": {"class": "Utf8ByteTargets"}}
 
 
-def load_with_returnn(spec: Spec) -> int:
-    """Returns the number of frames."""
+def load_with_returnn(spec: Spec) -> tuple[float, int]:
+    """Returns the seconds and the number of frames."""
+    start = time.perf_counter()
     dataset = init_dataset(spec)
     dataset.init_seq_order(1)
     keys, index, frames = dataset.get_data_keys(), 0, 0
@@ -80,47 +100,45 @@ def load_with_returnn(spec: Spec) -> int:
         dataset.get_tag(index)
         frames += len({key: dataset.get_data(index, key) for key in keys}["data"])
         index += 1
-    return frames
+    return time.perf_counter() - start, frames
 
 
-def load_with_rn(spec: Spec) -> None:
-    subprocess.run(["rn-dump-dataset", "--threads=1", repr(spec)], check=True, stdout=subprocess.DEVNULL)
+def load_with_rn(program: Path, spec: Spec, threads: int) -> tuple[float, int]:
+    seconds, frames = subprocess.check_output([program, repr(spec), str(threads)]).split()
+    return float(seconds), int(frames)
 
 
-def frames_in_rn(spec: Spec) -> int:
-    stats = subprocess.check_output(["rn-dump-dataset", "--stats", "--key=data", repr(spec)], text=True)
-    return next(int(line.split()[1][:-1]) for line in stats.splitlines() if '"frames"' in line or '"labels"' in line)
-
-
-def seconds(load: Callable[[Spec], object], spec: Spec) -> float:
-    start = time.perf_counter()
-    load(spec)
-    return time.perf_counter() - start
-
-
-CASES = {"hdf": (make_hdf, 10000), "text": (make_text, 200000), "oggzip": (make_oggzip, 100)}
+CASES = {
+    "hdf-features": (make_features, 2000),
+    "hdf-alignments": (make_alignments, 5000),
+    "hdf-chunked-features": (make_chunked_features, 2000),
+    "text": (make_text, 50000),
+    "oggzip-mfcc": (make_oggzip, 50),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", choices=CASES, help="run one case")
+    parser.add_argument("program", type=lambda path: Path(path).resolve(), help="what load.c builds")
+    parser.add_argument("--only", choices=CASES, action="append", help="run this case; may be repeated")
     parser.add_argument("--runs", type=int, default=3, help="for each system and case (default: 3)")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of sequences")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the number of sequences")
     arguments = parser.parse_args()
     log.initialize(verbosity=[0])
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    print("| corpus | sequences | RETURNN (s) | rn (s) | ratio |\n| --- | ---: | ---: | ---: | ---: |")
+    threads = len(os.sched_getaffinity(0))
+    print("| corpus | sequences | RETURNN (ms) | rn (ms) | ratio |\n| --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for name in [arguments.only] if arguments.only else CASES:
+        for name in arguments.only or CASES:
             make, count = CASES[name]
-            count = round(count * arguments.scale)
+            count *= arguments.scale
             spec = make(count, np.random.default_rng(0)) | {"seq_ordering": "random"}
-            if load_with_returnn(spec) != frames_in_rn(spec):
-                raise SystemExit(f"{name}: the two have read different data")
-            runs = [(seconds(load_with_returnn, spec), seconds(load_with_rn, spec)) for _ in range(arguments.runs)]
-            theirs, ours = np.min(runs, axis=0)
-            print(f"| {name} | {count:,} | {theirs:.2f} | {ours:.3f} | {theirs / ours:.1f} |", flush=True)
+            _, frames = load_with_returnn(spec)
+            theirs = min(load_with_returnn(spec) for _ in range(arguments.runs))[0]
+            ours, our_frames = min(load_with_rn(arguments.program, spec, threads) for _ in range(arguments.runs))
+            if our_frames != frames:
+                raise SystemExit(f"{name}: rn has read {our_frames} frames, and RETURNN {frames}")
+            print(f"| {name} | {count:,} | {theirs * 1000:.0f} | {ours * 1000:.1f} | {theirs / ours:.1f} |", flush=True)
 
 
 main()

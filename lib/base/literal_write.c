@@ -106,11 +106,25 @@ void rn_json_write_double(RnBuffer *out, double number) {
 typedef enum { JSON, PYTHON, BRIEF } Style;
 
 /* A byte that is no UTF-8 becomes the lone surrogate that Python's "surrogateescape" has for it. */
+/* Whether eight bytes are printable ASCII, and neither quotes nor backslashes. */
+static bool are_plain(const char *text) {
+    const uint64_t ones = 0x0101010101010101u;
+    uint64_t eight;
+    memcpy(&eight, text, sizeof eight);
+    const uint64_t others =
+        eight | (eight + ones) | (eight - ' ' * ones) | ((eight ^ '"' * ones) - ones) | ((eight ^ '\\' * ones) - ones);
+    return (others & 0x80 * ones) == 0;
+}
+
 void rn_json_write_string(RnBuffer *out, const char *text, size_t size) {
     static const char special[] = "\"\\\n\r\t", letters[] = "\"\\nrt";
     rn_buffer_add_char(out, '"');
     size_t done = 0;
     for (size_t at = 0; at < size;) {
+        if (size - at >= 8 && are_plain(text + at)) {
+            at += 8;
+            continue;
+        }
         uint8_t c = (uint8_t)text[at];
         size_t plain =
             c >= 0x80 ? rn_utf8_character_size(text + at, size - at) : c >= ' ' && c != '"' && c != '\\' && c != 0x7F;

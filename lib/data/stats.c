@@ -170,6 +170,9 @@ static void write_key(const RnKey *key, const KeyStats *stats, int64_t sequences
     if (key->sampling_rate > 0)
         rn_buffer_format(out, "        \"hours\": %.6g,  # %.1f seconds at %" PRId64 " Hz\n", stats->seconds / 3600,
                          stats->seconds, key->sampling_rate);
+    else if (key->frame_seconds > 0)
+        rn_buffer_format(out, "        \"hours\": %.6g,  # at %g seconds a frame\n",
+                         (double)stats->total * key->frame_seconds / 3600, key->frame_seconds);
     if (sequences > 0) {
         rn_buffer_format(out, "        \"length\": {\"min\": %" PRId64 ", \"mean\": %.2f, \"max\": %" PRId64 "},\n",
                          stats->shortest, (double)stats->total / (double)sequences, stats->longest);

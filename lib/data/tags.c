@@ -63,7 +63,10 @@ static bool load_lines(RnTagList *list, const char *path, RnError *err) {
         ok = rn_fail(err, "%s: holds a NUL character, expected one tag a line", path);
     while (ok && *line) {
         const size_t size = strcspn(line, "\r\n");
-        rn_tag_list_add(list, line, size);
+        size_t trimmed = size;
+        while (trimmed > 0 && (line[trimmed - 1] == ' ' || line[trimmed - 1] == '\t'))
+            trimmed--;
+        rn_tag_list_add(list, line, trimmed);
         line += size;
         line += *line == '\r';
         line += *line == '\n';

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/isa.h"
 #include "base/nearest.h"
 
 RnKey *rn_schema_set(RnSchema *schema, const RnKey *key) {
@@ -123,7 +124,7 @@ static RnShapeText position_text(const RnArray *array, int64_t index) {
 }
 
 /* Every value of every dataset passes through one of these two, so the usual dtypes get a loop without branches. */
-static bool all_finite_f32(const void *data, int64_t count) {
+RN_FOR_EACH_ISA static bool all_finite_f32(const void *data, int64_t count) {
     uint32_t carries = 0;
 #pragma omp simd reduction(| : carries)
     for (int64_t i = 0; i < count; i++) {

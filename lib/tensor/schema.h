@@ -15,6 +15,7 @@ typedef struct {
     bool sparse;
     int64_t classes;       /* if sparse; 0 if unknown */
     int64_t sampling_rate; /* if the key holds samples; else 0 */
+    double frame_seconds;  /* if it holds features that were computed here; else 0. Not part of extern_data */
     /* Or NULL. A self-contained description that names no file, for rn_vocab_from_description(). Where the vocabulary
      * has begin and end labels, its keys "bos_label" and "eos_label" give them as integers. */
     const RnValue *vocab;

@@ -107,13 +107,6 @@ PY
     [ "$(python3 -c 'import zipfile; print(*zipfile.ZipFile("out.zip").namelist())')" = "out/00000000.wav out.txt" ]
 }
 
-# peak_kb COMMAND...
-peak_kb() {
-    python3 -c 'import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' "$@"
-}
-
 @test "ten minutes of audio become MFCCs in under 128 MB" {
     [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"
     wav long.wav $((600 * 16000))

@@ -53,3 +53,10 @@ has() {
         [[ $output == *"$text"* ]] || { echo "no \"$text\" in: $output" && return 1; }
     done
 }
+
+# peak_kb COMMAND...
+peak_kb() {
+    python3 -c 'import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' "$@"
+}

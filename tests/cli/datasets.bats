@@ -186,3 +186,28 @@ PY
     [ "$output" = "$want" ]
     [[ $stderr == *'not caching'*b.hdf* ]]
 }
+
+@test "a list of tags reads as Windows and editors save it" {
+    printf '\xef\xbb\xbfb1 \r\nb2\r\n\r\nb4\t' >tags.txt
+    [ "$(tags "$(hdf b "'seq_list_filter_file': 'tags.txt'")")" = 'b1 b2 b4' ]
+}
+
+@test "an empty file of BPE codes is an error" {
+    cp "$FIXTURES"/corpora/{bpe2.vocab,source.dev} .
+    : >empty.codes
+    fails_with 'empty.codes: the file is empty' -- dump \
+        "{'class': 'LmDataset', 'corpus_file': 'source.dev', 'orth_vocab': {'vocab_file': 'bpe2.vocab', 'bpe_file': 'empty.codes'}}"
+}
+
+@test "writing and reading HDF take no memory for its texts" {
+    needs utf8proc
+    [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"
+    for lines in 9000 27000; do
+        seq -f "%.0f$(printf ' word%.0s' {1..100})" $lines >$lines.txt
+    done
+    written=$(($(peak_kb rn-dump-dataset 27000.txt -o 27000.hdf) - $(peak_kb rn-dump-dataset 9000.txt -o 9000.hdf)))
+    read=$(($(peak_kb rn-dump-dataset 27000.hdf) - $(peak_kb rn-dump-dataset 9000.hdf)))
+    echo "$written kB more to write, and $read to read"
+    [ "$written" -lt $((18000 * 500 / 1024 / 2)) ]
+    [ "$read" -lt $((18000 * 500 / 1024 / 2)) ]
+}

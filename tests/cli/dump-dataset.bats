@@ -166,6 +166,8 @@ PY
     printf 'audio,text\na.wav,x\nb.wav,y\n' >t.csv
     run -0 rn-dump-dataset --stats t.csv
     has '"hours": 0.002,'
+    run -0 rn-dump-dataset --stats "{'class': 'TableDataset', 'path': 't.csv', 'audio': {'step_len': 0.02, 'join_frames': 2}}"
+    has '"hours": 0.00202'
     python3 - "$FIXTURES/corpora/wav.zip" <<'PY'
 import ast, subprocess, sys, numpy as np
 def stats(**options):

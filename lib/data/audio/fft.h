@@ -3,13 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-
-/* Builds a static function for each instruction set; the loader picks one. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
-#define RN_FOR_EACH_ISA __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define RN_FOR_EACH_ISA
-#endif
+#include "base/isa.h"
 
 /* No wider than AVX2's registers: GCC passes wider vectors through memory, at a fraction of the speed. */
 enum { RN_FFT_LANES = 4, RN_FFT_FRAMES = 2 * RN_FFT_LANES };

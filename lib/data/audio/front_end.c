@@ -208,6 +208,8 @@ RnKey rn_front_end_key(const RnFrontEnd *front_end) {
     key.ndim += front_end->num_channels > 0;
     key.shape[key.ndim - 1] = dim;
     key.sampling_rate = gives_samples(front_end) && dim == 1 ? front_end->usual_rate : 0;
+    if (!gives_samples(front_end))
+        key.frame_seconds = front_end->spectral.step_len * (double)RN_MAX(1, front_end->join_frames);
     return key;
 }
 

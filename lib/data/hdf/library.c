@@ -20,6 +20,8 @@ const RnHdf5 *rn_hdf5(RnError *err) {
 #include <unistd.h>
 
 enum { MAX_AWAKE = 500 };
+/* Tags and texts count as metadata, so its cache is kept small, unless it is needed for finding chunks. */
+enum { SMALL_CACHE_BYTES = 1 << 20, LARGE_CACHE_BYTES = 8 << 20 };
 
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 static RnHdf5File *awake[MAX_AWAKE]; /* the files that may hold descriptors */
@@ -101,6 +103,10 @@ static hid_t file_access(void) {
 #if H5_VERSION_GE(1, 10, 7)
     H5Pset_file_locking(access, false, true); /* many network file systems have none */
 #endif
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Pget_mdc_config(access, &cache);
+    cache.initial_size = cache.min_size = cache.max_size = SMALL_CACHE_BYTES;
+    H5Pset_mdc_config(access, &cache);
     return access;
 }
 
@@ -116,6 +122,14 @@ bool rn_hdf5_wake_library(RnHdf5File *file, RnError *err) {
     return ok;
 }
 
+static void enlarge_cache(const RnHdf5File *file) {
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Fget_mdc_config(file->id, &cache);
+    cache.set_initial_size = true;
+    cache.initial_size = cache.min_size = cache.max_size = LARGE_CACHE_BYTES;
+    H5Fset_mdc_config(file->id, &cache);
+}
+
 bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err) {
     if (storage->id >= 0)
         return true;
@@ -129,6 +143,8 @@ bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err) {
     rn_hdf5_release(stored_type);
     if (H5Tget_order(storage->type) == H5T_ORDER_BE)
         H5Tset_order(storage->type, H5T_ORDER_LE);
+    if (storage->band_rows > 0)
+        enlarge_cache(storage->file);
     return true;
 }
 

@@ -34,8 +34,9 @@ typedef struct {
     bool (*add_group)(RnHdf5File *file, const char *name, RnError *err);
     /* Leaves room for the data, which the caller writes at *offset once the file is closed. */
     bool (*add_numbers)(RnHdf5File *file, const char *name, const RnArray *form, uint64_t *offset, RnError *err);
-    /* texts holds `count` texts, each with a NUL. */
-    bool (*add_texts)(RnHdf5File *file, const char *name, const char *texts, int64_t count, RnError *err);
+    /* texts holds `count` texts, each with a NUL. If it is a mapped file, its pages are given back on the way. */
+    bool (*add_texts)(RnHdf5File *file, const char *name, const char *texts, int64_t count, bool is_mapped,
+                      RnError *err);
     bool (*set_integers)(RnHdf5File *file, const char *object, const char *attribute, const int64_t *values,
                          size_t count, RnError *err);
     bool (*set_text)(RnHdf5File *file, const char *attribute, const char *text, RnError *err);

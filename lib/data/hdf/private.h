@@ -51,7 +51,8 @@ bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, vo
 bool rn_hdf5_read_texts(const RnHdf5Array *array, int64_t first, int64_t rows, RnBuffer *into, RnError *err);
 bool rn_hdf5_add_group(RnHdf5File *file, const char *name, RnError *err);
 bool rn_hdf5_add_numbers(RnHdf5File *file, const char *name, const RnArray *form, uint64_t *offset, RnError *err);
-bool rn_hdf5_add_texts(RnHdf5File *file, const char *name, const char *texts, int64_t count, RnError *err);
+bool rn_hdf5_add_texts(RnHdf5File *file, const char *name, const char *texts, int64_t count, bool is_mapped,
+                       RnError *err);
 bool rn_hdf5_set_integers(RnHdf5File *file, const char *object, const char *name, const int64_t *values, size_t count,
                           RnError *err);
 bool rn_hdf5_set_text(RnHdf5File *file, const char *name, const char *text, RnError *err);

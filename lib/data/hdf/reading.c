@@ -128,47 +128,67 @@ const char *rn_hdf5_get_text(RnHdf5File *file, const char *name, RnArena *arena)
     return copy;
 }
 
-/* False, with no error, where a chunk was never written: the library knows what to fill in. */
-static bool read_raw_band(const RnHdf5Array *array, int64_t first, int64_t rows) {
+/* Chunks are narrow, so a call for each of their rows would cost more than the copying. */
+static void copy_rows(char *to, size_t to_step, const char *from, size_t from_step, size_t rows, size_t size) {
+    enum { PIECE = 16 };
+    for (; rows > 0; rows--, to += to_step, from += from_step) {
+        if (size < PIECE) {
+            memcpy(to, from, size);
+            continue;
+        }
+        for (size_t done = 0; done < size; done += PIECE)
+            memcpy(to + RN_MIN(done, size - PIECE), from + RN_MIN(done, size - PIECE), PIECE);
+    }
+}
+
+/* Rows of one band. False, with no error, where a chunk was never written: the library knows what to fill in. */
+static bool read_raw_rows(const RnHdf5Array *array, int64_t first, int64_t rows, char *into) {
     RnHdf5Storage *storage = array->storage;
-    const size_t row = rn_array_row_bytes(&array->form);
+    const size_t row = rn_array_row_bytes(&array->form), skipped = (size_t)(first % storage->band_rows);
     const size_t columns = array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1, cell = row / columns;
     const size_t width = (size_t)storage->chunk_columns * cell, chunk_size = width * (size_t)storage->band_rows;
-    if (width != row && !rn_buffer_reserve(&storage->chunk, chunk_size, &(RnError){0}))
+    const bool is_whole = width == row && rows == storage->band_rows;
+    if (storage->chunk_columns == 0 || (!is_whole && !rn_buffer_reserve(&storage->chunk, chunk_size, &(RnError){0})))
         return false;
-    char *chunk = width == row ? storage->band.data : storage->chunk.data;
+    char *chunk = is_whole ? into : storage->chunk.data;
     for (size_t column = 0; column < columns; column += (size_t)storage->chunk_columns) {
-        const hsize_t place[RN_MAX_AXES] = {(hsize_t)first, column};
+        const hsize_t place[RN_MAX_AXES] = {(hsize_t)first - skipped, column};
         hsize_t stored = 0;
         uint32_t filters;
         if (H5Dget_chunk_storage_size(storage->id, place, &stored) < 0 || stored != chunk_size ||
             H5Dread_chunk(storage->id, H5P_DEFAULT, place, &filters, chunk) < 0)
             return false;
-        for (size_t i = 0; width != row && i < (size_t)rows; i++)
-            memcpy(storage->band.data + i * row + column * cell, chunk + i * width, RN_MIN(width, row - column * cell));
+        if (!is_whole)
+            copy_rows(into + column * cell, row, chunk + skipped * width, width, (size_t)rows,
+                      RN_MIN(width, row - column * cell));
     }
     return true;
 }
 
-static bool read_bands(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, RnError *err) {
+static bool hold_band(const RnHdf5Array *array, int64_t number, RnError *err) {
     RnHdf5Storage *storage = array->storage;
+    if (number == storage->band_number)
+        return true;
+    const int64_t first = number * storage->band_rows, rows = RN_MIN(storage->band_rows, array->form.shape[0] - first);
+    const bool ok = rn_buffer_reserve(&storage->band, (size_t)rows * rn_array_row_bytes(&array->form), err) &&
+                    (read_raw_rows(array, first, rows, storage->band.data) ||
+                     rn_hdf5_transfer_rows(array, first, rows, false, storage->band.data, err));
+    storage->band_number = ok ? number : -1;
+    return ok;
+}
+
+/* Only the band in which the rows end is kept, since the next sequence may begin there. */
+static bool read_bands(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, RnError *err) {
+    const RnHdf5Storage *storage = array->storage;
     const size_t row = rn_array_row_bytes(&array->form);
-    if (!rn_buffer_reserve(&storage->band, (size_t)storage->band_rows * row, err))
-        return false;
-    for (int64_t at = first, end = first + rows; at < end;) {
-        const int64_t number = at / storage->band_rows, band_start = number * storage->band_rows;
-        const int64_t band_end = RN_MIN(band_start + storage->band_rows, array->form.shape[0]);
-        if (number != storage->band_number) {
-            storage->band_number = -1;
-            if (!(storage->chunk_columns > 0 && read_raw_band(array, band_start, band_end - band_start)) &&
-                !rn_hdf5_transfer_rows(array, band_start, band_end - band_start, false, storage->band.data, err))
-                return false;
-            storage->band_number = number;
-        }
-        const int64_t stop = RN_MIN(end, band_end);
-        memcpy(into + (size_t)(at - first) * row, storage->band.data + (size_t)(at - band_start) * row,
-               (size_t)(stop - at) * row);
-        at = stop;
+    for (int64_t at = first, end = first + rows, count; at < end; at += count, into += (size_t)count * row) {
+        const int64_t number = at / storage->band_rows, skipped = at % storage->band_rows;
+        count = RN_MIN(end - at, storage->band_rows - skipped);
+        if (at + count < end && number != storage->band_number && read_raw_rows(array, at, count, into))
+            continue;
+        if (!hold_band(array, number, err))
+            return false;
+        memcpy(into, storage->band.data + (size_t)skipped * row, (size_t)count * row);
     }
     return true;
 }

@@ -4,6 +4,7 @@
 #ifdef RN_HAVE_HDF5
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum { TEXTS_AT_ONCE = 4096 };
 
@@ -43,18 +44,21 @@ bool rn_hdf5_add_numbers(RnHdf5File *file, const char *name, const RnArray *form
     return rn_hdf5_unlock(ok);
 }
 
-bool rn_hdf5_add_texts(RnHdf5File *file, const char *name, const char *texts, int64_t count, RnError *err) {
+bool rn_hdf5_add_texts(RnHdf5File *file, const char *name, const char *texts, int64_t count, bool is_mapped,
+                       RnError *err) {
     rn_hdf5_lock();
     RnHdf5Storage storage = {file, name, .type = rn_hdf5_text_type()};
     const RnHdf5Array array = {{.ndim = 1, .shape = {count}}, true, &storage};
     storage.id = create_array(file, name, &array.form, storage.type, true, err);
     bool ok = storage.id >= 0;
-    const char *items[TEXTS_AT_ONCE];
+    const char *items[TEXTS_AT_ONCE], *start = texts;
     for (int64_t first = 0; ok && first < count; first += TEXTS_AT_ONCE) {
         const int64_t rows = RN_MIN(count - first, TEXTS_AT_ONCE);
         for (int64_t i = 0; i < rows; i++, texts += strlen(texts) + 1)
             items[i] = texts;
         ok = rn_hdf5_transfer_rows(&array, first, rows, true, items, err);
+        if (is_mapped)
+            madvise((void *)start, (size_t)(texts - start), MADV_DONTNEED);
     }
     rn_hdf5_release(storage.id);
     rn_hdf5_release(storage.type);

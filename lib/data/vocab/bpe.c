@@ -208,6 +208,8 @@ static bool read_merges(RnVocab *vocab, RnError *err) {
         rn_text_collapse_spaces(line, &codes);
         rn_buffer_add_char(&codes, '\n');
     }
+    if (ok && bpe->bpe_file && codes.size == 0)
+        ok = rn_fail(err, "%s: the file is empty, expected BPE merges", bpe->bpe_file);
     rn_value_set(&vocab->arena, vocab->description, "bpe_codes",
                  rn_value_string(&vocab->arena, rn_buffer_text(&codes)));
     rn_buffer_free(&codes);

@@ -156,7 +156,7 @@ static bool add_labels(const HdfWriter *writer, RnHdf5File *file, const char *na
     for (int32_t i = 0; i < rn_vocab_size(vocab); i++)
         rn_buffer_add(&labels, rn_vocab_label(vocab, i), strlen(rn_vocab_label(vocab, i)) + 1);
     const bool ok = rn_vocab_size(vocab) != key->classes ||
-                    writer->hdf5->add_texts(file, name, rn_buffer_text(&labels), key->classes, err);
+                    writer->hdf5->add_texts(file, name, rn_buffer_text(&labels), key->classes, false, err);
     rn_buffer_free(&labels);
     rn_vocab_free(vocab);
     return ok;
@@ -165,7 +165,7 @@ static bool add_labels(const HdfWriter *writer, RnHdf5File *file, const char *na
 static bool add_spooled_texts(const HdfWriter *writer, RnHdf5File *file, const char *name, RnSpool *spool,
                               RnError *err) {
     const char *texts = rn_spool_map(spool, err);
-    return texts && writer->hdf5->add_texts(file, name, texts, writer->lengths.form.shape[0], err);
+    return texts && writer->hdf5->add_texts(file, name, texts, writer->lengths.form.shape[0], spool->size > 0, err);
 }
 
 static bool lay_out_column(HdfWriter *writer, RnHdf5File *file, Column *column, const RnKey *key, RnError *err) {
