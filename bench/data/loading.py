@@ -7,6 +7,7 @@ Each time is the best of several runs.
 """
 
 import argparse
+import contextlib
 import io
 import json
 import os
@@ -14,6 +15,8 @@ import subprocess
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,37 +30,34 @@ Spec = dict[str, Any]
 RATE = 16000
 
 
-def write_chunked(path: str, count: int, rng: np.random.Generator, sparse: bool) -> Spec:
-    """100 to 500 frames, each of one label or of 40 features."""
-    writer = SimpleHDFWriter(path, dim=40, ndim=1 if sparse else 2)
+def make_frames(shape: tuple[int, ...], rng: np.random.Generator, sparse: bool) -> np.ndarray:
+    """Each is one label, or 40 features."""
+    return rng.integers(0, 40, shape, np.int32) if sparse else rng.random((*shape, 40), np.float32)
+
+
+def write_chunked(count: int, rng: np.random.Generator, sparse: bool) -> Spec:
+    writer = SimpleHDFWriter(path := f"chunked-{sparse}.hdf", dim=40, ndim=1 if sparse else 2)
     for first in range(0, count, 100):
         lengths = rng.integers(100, 500, min(100, count - first))
-        shape = (len(lengths), lengths.max())
-        values = rng.integers(0, 40, shape, np.int32) if sparse else rng.random((*shape, 40), np.float32)
+        values = make_frames((len(lengths), lengths.max()), rng, sparse)
         writer.insert_batch(values, lengths.tolist(), [f"corpus/{first + i}" for i in range(len(lengths))])
     writer.close()
     return {"class": "HDFDataset", "files": [path]}
 
 
-def make_alignments(count: int, rng: np.random.Generator) -> Spec:
-    return write_chunked("alignments.hdf", count, rng, sparse=True)
-
-
-def make_chunked_features(count: int, rng: np.random.Generator) -> Spec:
-    return write_chunked("chunked.hdf", count, rng, sparse=False)
-
-
-def make_features(count: int, rng: np.random.Generator) -> Spec:
-    """The same with a label for each frame, as RETURNN's hdf_dump writes them."""
+def write_contiguous(count: int, rng: np.random.Generator, sparse: bool) -> Spec:
+    """As RETURNN's hdf_dump writes it, with one more label for each frame."""
     sequences = [
-        {"data": rng.random((length, 40), np.float32), "classes": rng.integers(0, 40, length, np.int32)}
+        {"data": make_frames((length,), rng, sparse), "classes": make_frames((length,), rng, sparse=True)}
         for length in rng.integers(100, 500, count)
     ]
-    writer = HDFDatasetWriter("features.hdf")
-    source = {"class": "StaticDataset", "data": sequences, "output_dim": {"data": (40, 2), "classes": (40, 1)}}
-    writer.dump_from_dataset(init_dataset(source), use_progress_bar=False)
+    writer = HDFDatasetWriter(path := f"contiguous-{sparse}.hdf")
+    dims = {"data": (40, 1 if sparse else 2), "classes": (40, 1)}
+    source = {"class": "StaticDataset", "data": sequences, "output_dim": dims}
+    with contextlib.redirect_stdout(None):
+        writer.dump_from_dataset(init_dataset(source), use_progress_bar=False)
     writer.close()
-    return {"class": "HDFDataset", "files": ["features.hdf"]}
+    return {"class": "HDFDataset", "files": [path]}
 
 
 def make_text(count: int, rng: np.random.Generator) -> Spec:
@@ -108,10 +108,11 @@ def load_with_rn(program: Path, spec: Spec, threads: int) -> tuple[float, int]:
     return float(seconds), int(frames)
 
 
-CASES = {
-    "hdf-features": (make_features, 2000),
-    "hdf-alignments": (make_alignments, 5000),
-    "hdf-chunked-features": (make_chunked_features, 2000),
+CASES: dict[str, tuple[Callable[[int, np.random.Generator], Spec], int]] = {
+    "hdf-features": (partial(write_contiguous, sparse=False), 5000),
+    "hdf-labels": (partial(write_contiguous, sparse=True), 10000),
+    "chunked-features": (partial(write_chunked, sparse=False), 2000),
+    "chunked-labels": (partial(write_chunked, sparse=True), 10000),
     "text": (make_text, 50000),
     "oggzip-mfcc": (make_oggzip, 50),
 }

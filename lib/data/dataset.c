@@ -6,9 +6,10 @@
 #include "base/log.h"
 #include "data/dataset_private.h"
 
-/* Threads pay off only where loading a sequence costs more than handing it over, so they start when it proves slow. */
-static const double SLOW_SECONDS = 40e-6;
-enum { SLOW_LOADS_BEFORE_THREADS = 4, USUAL_BUFFER_SIZE = 8 };
+/* Threads pay off only where loading a sequence costs more than handing it over, so they start once loads have
+ * exceeded that cost by enough. One hiccup counts only so much. */
+static const double HANDOVER_SECONDS = 8e-6, HICCUP_SECONDS = 300e-6, EXCESS_BEFORE_THREADS = 1e-3;
+enum { USUAL_BUFFER_SIZE = 8 };
 
 const RnSchema *rn_dataset_schema(const RnDataset *dataset) {
     return &dataset->adapter.result;
@@ -36,6 +37,10 @@ RnOrderSource *rn_dataset_order_source(RnDataset *dataset) {
 
 void rn_dataset_want_threads(RnDataset *dataset, int threads) {
     dataset->threads = RN_MAX(dataset->threads, threads);
+}
+
+void rn_dataset_forgo_threads(RnDataset *dataset) {
+    dataset->threads = 0;
 }
 
 void rn_dataset_want_buffer(RnDataset *dataset, int64_t sequences) {
@@ -147,7 +152,7 @@ bool rn_dataset_begin_epoch(RnDataset *dataset, int64_t epoch, RnError *err) {
     dataset->epoch = epoch;
     dataset->epoch_size = -1;
     dataset->position = 0;
-    dataset->slow_loads = 0;
+    dataset->excess_seconds = 0;
     dataset->ended = true;
     rn_map_free(&dataset->seen_tags);
     dataset->seen_tags = (RnMap){0};
@@ -167,7 +172,7 @@ bool rn_dataset_begin_epoch(RnDataset *dataset, int64_t epoch, RnError *err) {
 static RnNext next_by_index(RnDataset *dataset, RnRecord *record, RnError *err) {
     if (dataset->position == dataset->order.count)
         return RN_NEXT_END;
-    if (dataset->slow_loads == SLOW_LOADS_BEFORE_THREADS && dataset->threads > 0 && !dataset->loader)
+    if (dataset->excess_seconds > EXCESS_BEFORE_THREADS && dataset->threads > 0 && !dataset->loader)
         dataset->loader = rn_loader_start(dataset, dataset->epoch, &dataset->order, dataset->position, dataset->threads,
                                           dataset->buffer_size > 0 ? (size_t)dataset->buffer_size : USUAL_BUFFER_SIZE);
     const int64_t index = dataset->order.items[dataset->position++];
@@ -175,7 +180,8 @@ static RnNext next_by_index(RnDataset *dataset, RnRecord *record, RnError *err) 
         return rn_loader_next(dataset->loader, record, err) ? RN_NEXT_ITEM : RN_NEXT_ERROR;
     const double start = dataset->threads > 0 ? rn_seconds() : 0;
     const bool ok = rn_dataset_load(dataset, dataset->epoch, index, record, &dataset->scratch, err);
-    dataset->slow_loads = dataset->threads > 0 && rn_seconds() - start > SLOW_SECONDS ? dataset->slow_loads + 1 : 0;
+    const double seconds = dataset->threads > 0 ? rn_seconds() - start : 0;
+    dataset->excess_seconds = RN_MAX(dataset->excess_seconds + RN_MIN(seconds, HICCUP_SECONDS) - HANDOVER_SECONDS, 0);
     return ok ? RN_NEXT_ITEM : RN_NEXT_ERROR;
 }
 

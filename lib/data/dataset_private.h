@@ -43,7 +43,7 @@ struct RnDataset {
     RnOrderSource source;
     RnSeqOrder order;
     RnLoader *loader;
-    int slow_loads; /* in a row */
+    double excess_seconds; /* of recent loads, over what threads would cost */
     RnBuffer scratch;
     /* Without. */
     RnMap listed_tags, seen_tags;

@@ -23,9 +23,15 @@ struct RnLoader {
 
     pthread_mutex_t lock;
     pthread_cond_t has_room, has_result;
-    size_t claimed, taken;
+    size_t claimed, loaded, taken;
     bool stopping;
 };
+
+/* Waking a thread costs as much as loading a light sequence, so each side waits for half of the slots. */
+static bool has_results(const RnLoader *loader) {
+    return loader->slots[loader->taken % loader->slot_count].done &&
+           (loader->loaded - loader->taken >= loader->slot_count / 2 || loader->loaded == loader->order->count);
+}
 
 static void *work(void *argument) {
     RnLoader *loader = argument;
@@ -43,7 +49,8 @@ static void *work(void *argument) {
                                    &scratch, &slot->error);
         pthread_mutex_lock(&loader->lock);
         slot->done = true;
-        if (position == loader->taken)
+        loader->loaded++;
+        if (has_results(loader))
             pthread_cond_signal(&loader->has_result);
     }
     pthread_mutex_unlock(&loader->lock);
@@ -54,7 +61,8 @@ static void *work(void *argument) {
 RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads,
                           size_t buffer_size) {
     RnLoader *loader = RN_NEW(RnLoader);
-    *loader = (RnLoader){.dataset = dataset, .epoch = epoch, .order = order, .claimed = first, .taken = first};
+    *loader = (RnLoader){
+        .dataset = dataset, .epoch = epoch, .order = order, .claimed = first, .loaded = first, .taken = first};
     loader->slot_count = RN_MIN((size_t)threads * buffer_size, order->count);
     loader->slots = rn_alloc(loader->slot_count, sizeof *loader->slots);
     loader->threads = rn_alloc((size_t)threads, sizeof *loader->threads);
@@ -81,7 +89,8 @@ bool rn_loader_next(RnLoader *loader, RnRecord *record, RnError *err) {
         *err = slot->error;
     slot->done = false;
     loader->taken++;
-    pthread_cond_signal(&loader->has_room);
+    if (loader->claimed - loader->taken <= loader->slot_count / 2)
+        pthread_cond_broadcast(&loader->has_room);
     pthread_mutex_unlock(&loader->lock);
     return ok;
 }

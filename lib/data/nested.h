@@ -18,6 +18,7 @@ RnOrdering *rn_dataset_ordering(RnDataset *dataset);
 RnOrderSource *rn_dataset_order_source(RnDataset *dataset);
 int64_t rn_dataset_estimated_size(const RnDataset *dataset);   /* the epoch's size, else estimated_num_seqs, else -1 */
 void rn_dataset_want_threads(RnDataset *dataset, int threads); /* at least so many, whatever the context says */
+void rn_dataset_forgo_threads(RnDataset *dataset);             /* where they would only wait for each other */
 void rn_dataset_want_buffer(RnDataset *dataset, int64_t sequences); /* for each of those threads to load ahead */
 bool rn_dataset_is_interrupted(const RnDataset *dataset);
 

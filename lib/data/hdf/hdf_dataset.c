@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/literal.h"
 #include "base/log.h"
-#include "data/dataset_type.h"
 #include "data/hdf/library.h"
+#include "data/nested.h"
 #include "data/tags.h"
 #include "data/vocab.h"
 
@@ -284,6 +284,9 @@ static bool open_hdf(void *self, const RnDatasetSetup *setup, RnError *err) {
         if (!ok && !rn_dataset_tolerate(setup, err))
             return false;
     }
+    for (size_t k = 0; hdf->parts.count > 0 && k < hdf->schema->keys.count; k++)
+        if (!hdf->parts.items[0].arrays[k].is_direct)
+            rn_dataset_forgo_threads(setup->dataset);
     return true;
 }
 

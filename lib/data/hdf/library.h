@@ -12,6 +12,7 @@ typedef struct {
     RnArray form; /* no data; at least one axis */
     bool is_text; /* then the dtype is unused */
     RnHdf5Storage *storage;
+    bool is_direct; /* reading it does not hold the library's lock */
 } RnHdf5Array;
 
 typedef struct {

@@ -74,6 +74,7 @@ static bool plan_reading(RnHdf5Array *array, RnError *err) {
     }
     if (layout == H5D_CONTIGUOUS && is_raw && H5Dget_storage_size(storage->id) > 0)
         storage->offset = H5Dget_offset(storage->id);
+    array->is_direct = storage->offset != HADDR_UNDEF;
     rn_hdf5_release(stored_type);
     rn_hdf5_release(creation);
     const uint64_t items = (uint64_t)RN_MAX(rn_array_count(form), form->shape[0]), width = H5Tget_size(storage->type);

@@ -48,7 +48,7 @@ bool rn_hdf5_add_texts(RnHdf5File *file, const char *name, const char *texts, in
                        RnError *err) {
     rn_hdf5_lock();
     RnHdf5Storage storage = {file, name, .type = rn_hdf5_text_type()};
-    const RnHdf5Array array = {{.ndim = 1, .shape = {count}}, true, &storage};
+    const RnHdf5Array array = {.form = {.ndim = 1, .shape = {count}}, .is_text = true, .storage = &storage};
     storage.id = create_array(file, name, &array.form, storage.type, true, err);
     bool ok = storage.id >= 0;
     const char *items[TEXTS_AT_ONCE], *start = texts;
