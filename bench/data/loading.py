@@ -113,7 +113,7 @@ CASES: dict[str, tuple[Callable[[int, np.random.Generator], Spec], int]] = {
     "hdf-labels": (partial(write_contiguous, sparse=True), 10000),
     "chunked-features": (partial(write_chunked, sparse=False), 2000),
     "chunked-labels": (partial(write_chunked, sparse=True), 10000),
-    "text": (make_text, 50000),
+    "text": (make_text, 100000),
     "oggzip-mfcc": (make_oggzip, 50),
 }
 

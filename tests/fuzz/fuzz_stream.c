@@ -4,10 +4,9 @@
 #include <fcntl.h>
 
 /* The number of sequences before the first fault. Those are written to `copy`. */
-static int64_t read_stream(const void *data, size_t size, bool by_position, RnBuffer *copy) {
+static int64_t copy_stream(const void *data, size_t size, RnBuffer *copy) {
     RnError err;
-    RnStreamReader reader = {
-        .source = {open(fuzz_file(data, size), O_RDONLY), "input", .file_size = by_position ? size : 0}};
+    RnStreamReader reader = {.source = {open(fuzz_file(data, size), O_RDONLY), "input", .file_size = size}};
     RnStreamEncoder encoder = {0};
     RnRecord record = {0};
     int64_t count = 0;
@@ -24,11 +23,26 @@ static int64_t read_stream(const void *data, size_t size, bool by_position, RnBu
     return count;
 }
 
+/* Reads as from a pipe. Values are not checked: a key that appears midway may count as labels only in the copy. */
+static int64_t count_sequences(const RnBuffer *stream) {
+    RnError err;
+    RnStreamReader reader = {.source = {open(fuzz_file(stream->data, stream->size), O_RDONLY), .name = "copy"}};
+    RnRecord record = {0};
+    RnNext next;
+    int64_t count = 0;
+    while ((next = rn_stream_read(&reader, true, &record, &err)) == RN_NEXT_ITEM)
+        count++;
+    FUZZ_REQUIRE(next == RN_NEXT_END);
+    close(reader.source.descriptor);
+    rn_stream_reader_free(&reader);
+    rn_record_free(&record);
+    return count;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    RnBuffer copy = {0}, second_copy = {0};
-    const int64_t count = read_stream(data, size, true, &copy);
-    FUZZ_REQUIRE(count == 0 || read_stream(copy.data, copy.size, false, &second_copy) == count);
+    RnBuffer copy = {0};
+    const int64_t count = copy_stream(data, size, &copy);
+    FUZZ_REQUIRE(count == 0 || count_sequences(&copy) == count);
     rn_buffer_free(&copy);
-    rn_buffer_free(&second_copy);
     return 0;
 }

@@ -83,7 +83,8 @@ RN_MUST_USE bool rn_vocab_absorb_file(RnVocab *vocab, const char *option, RnErro
 /* For classes that look up many words. `readable` bytes may be read from the word's start on. */
 void rn_vocab_index_words(RnVocab *vocab);
 int32_t rn_vocab_find_word(const RnVocab *vocab, RnSpan word, size_t readable);
-void rn_vocab_prefetch_word(const RnVocab *vocab, RnSpan word, size_t readable); /* for a find soon after */
+/* Takes some known, short ASCII words off the start of the text, each with its space, and returns their number. */
+size_t rn_vocab_take_plain_words(const RnVocab *vocab, RnSpan *text, int32_t *labels);
 
 /* Adds the label of this spelling. */
 RN_MUST_USE bool rn_encoding_add(const RnEncoding *encoding, RnSpan spelling);

@@ -3,8 +3,9 @@
 #include "data/vocab/vocab_type.h"
 
 enum { LONGEST = 11, KEY_SIZE = 12, MAX_PROBES = 8 };
+enum { GROUP_SIZE = 32 }; /* words whose look-ups wait for memory together */
 
-static RnShortLabel key_of(const char readable[static KEY_SIZE], size_t size) {
+static inline RnShortLabel key_of(const char readable[static KEY_SIZE], size_t size) {
     static const uint8_t masks[2 * KEY_SIZE] = {255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255};
     RnShortLabel key = {0}, mask = {0};
     memcpy(&key, readable, KEY_SIZE);
@@ -26,7 +27,7 @@ static size_t home_of(const RnVocab *vocab, RnShortLabel key) {
 }
 
 /* The key's slot, else a free one. After MAX_PROBES taken ones, NULL. */
-static RnShortLabel *slot_of(const RnVocab *vocab, RnShortLabel key) {
+static inline RnShortLabel *slot_of(const RnVocab *vocab, RnShortLabel key) {
     RnShortLabel *slot = &vocab->short_labels[home_of(vocab, key)];
     for (int i = 0; i < MAX_PROBES; i++, slot++)
         if ((slot->head == key.head && slot->tail == key.tail) || slot->tail == 0)
@@ -55,9 +56,36 @@ void rn_vocab_index_words(RnVocab *vocab) {
     }
 }
 
-void rn_vocab_prefetch_word(const RnVocab *vocab, RnSpan word, size_t readable) {
-    if (is_short(word))
-        __builtin_prefetch(&vocab->short_labels[home_of(vocab, key_of_word(word, readable))]);
+/* The number of bytes of ASCII above the space that the next 16 begin with, or 15 if all are. */
+static size_t plain_size(const char *text) {
+    uint64_t halves[2];
+    memcpy(halves, text, sizeof halves);
+    for (int i = 0; i < 2; i++)
+        halves[i] = ((halves[i] - 0x2121212121212121u) | halves[i]) & 0x8080808080808080u;
+    const size_t first = (size_t)__builtin_ctzll(halves[0] | 1ULL << 63) / 8;
+    const size_t second = (size_t)__builtin_ctzll(halves[1] | 1ULL << 63) / 8;
+    return first + (1 + second) * (halves[0] == 0);
+}
+
+size_t rn_vocab_take_plain_words(const RnVocab *vocab, RnSpan *text, int32_t *labels) {
+    RnShortLabel keys[GROUP_SIZE];
+    size_t count = 0;
+    for (size_t at = 0; count < GROUP_SIZE && text->size - at >= 2 * sizeof(uint64_t); count++) {
+        const RnSpan word = {text->text + at, plain_size(text->text + at)};
+        if (!is_short(word) || word.text[word.size] != ' ')
+            break;
+        keys[count] = key_of(word.text, word.size);
+        __builtin_prefetch(&vocab->short_labels[home_of(vocab, keys[count])]);
+        at += word.size + 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const RnShortLabel *slot = slot_of(vocab, keys[i]);
+        if (!slot || !slot->tail)
+            return i;
+        labels[i] = slot->label;
+        *text = rn_span_from(*text, (slot->tail >> 24) + 1);
+    }
+    return count;
 }
 
 int32_t rn_vocab_find_word(const RnVocab *vocab, RnSpan word, size_t readable) {

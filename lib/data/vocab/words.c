@@ -1,7 +1,5 @@
 #include "data/vocab/vocab_type.h"
 
-enum { GROUP_SIZE = 32 }; /* words whose look-ups wait for memory together */
-
 typedef struct {
     RnLabelListOptions list;
     bool single_whitespace_split;
@@ -63,19 +61,18 @@ static bool encode(const RnEncoding *encoding, RnSpan text) {
     RnLabels *labels = encoding->labels;
     labels->items = rn_grow(labels->items, &labels->capacity, labels->count + text.size / 2 + 1, sizeof *labels->items);
     const char *end = text.text + text.size;
-    RnSpan group[GROUP_SIZE];
-    for (size_t count = GROUP_SIZE; count == GROUP_SIZE;) {
-        for (count = 0; count < GROUP_SIZE && rn_span_next_word(&text, &group[count]); count++)
-            rn_vocab_prefetch_word(encoding->vocab, group[count], (size_t)(end - group[count].text));
-        for (size_t i = 0; i < count; i++) {
-            const int32_t label = rn_vocab_find_word(encoding->vocab, group[i], (size_t)(end - group[i].text));
-            if (label >= 0)
-                labels->items[labels->count++] = label;
-            else if (!rn_encoding_add_unknown(encoding, group[i]))
-                return false;
-        }
+    for (;;) {
+        labels->count += rn_vocab_take_plain_words(encoding->vocab, &text, labels->items + labels->count);
+        RnSpan word;
+        if (!rn_span_next_word(&text, &word))
+            return true;
+        const int32_t label = rn_vocab_find_word(encoding->vocab, word, (size_t)(end - word.text));
+        if (label >= 0)
+            labels->items[labels->count++] = label;
+        else if (!rn_encoding_add_unknown(encoding, word))
+            return false;
+        text = rn_span_from(text, text.size > 0 && text.text[0] == ' ');
     }
-    return true;
 }
 
 static void surface(const RnVocab *vocab, int32_t label, RnBuffer *text) {
