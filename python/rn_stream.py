@@ -110,6 +110,7 @@ class Reader:
         while (record := read_record(self.file)) is not None:
             is_empty = False
             if not isinstance(kind := record.get("rn"), str):
+                self.extern_data = self.extern_data if is_inside else {}
                 yield record
                 continue
             if kind in ("begin", "end"):
@@ -118,6 +119,7 @@ class Reader:
                 if record.get("version", "1") != "1":
                     raise StreamError(f'the stream\'s version is "{record["version"]}", expected "1"')
                 is_inside = kind == "begin"
+            if kind == "begin":
                 self.extern_data = json.loads(record.get("extern_data", "{}"))
             if self.on_control:
                 self.on_control(record)
