@@ -134,8 +134,10 @@ static bool check_dataset(const Request *request, RnError *err) {
 }
 
 static bool run(const Request *request, RnError *err) {
-    if (request->check && (request->output || request->type || request->stats || request->limit < INT64_MAX))
-        return rn_fail_as(err, RN_ERROR_USAGE, "--check goes with none of --stats, --limit, --type and --output");
+    if (request->check &&
+        (request->output || request->type || request->stats || request->keys.count > 0 || request->limit < INT64_MAX))
+        return rn_fail_as(err, RN_ERROR_USAGE,
+                          "--check goes with none of --stats, --key, --limit, --type and --output");
     return request->check ? check_dataset(request, err) : dump_dataset(request, err);
 }
 

@@ -39,7 +39,7 @@ setup() {
 }
 
 @test "a wrong call has status 2, and writes nothing" {
-    for call in '--type jsnol' '-o out.xyz' '--type hdf' '--epoch 0' '--check --stats' '--limit x' odd.rns; do
+    for call in '--type jsnol' '-o out.xyz' '--type hdf' '--epoch 0' '--check --stats' '--check --key raw' '--limit x' odd.rns; do
         # shellcheck disable=SC2086 # several words
         run -2 --separate-stderr rn-dump-dataset odd.rns $call
         [ -z "$output" ]
