@@ -1,18 +1,18 @@
 #include "base/cli.h"
 
+#include "base/cpus.h"
 #include "base/file.h"
 #include "base/log.h"
 
 #include <errno.h>
 #include <math.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 4096, HELP_COLUMN = 28, HELP_WIDTH = 100 };
+enum { HELP_COLUMN = 28, HELP_WIDTH = 100 };
 
 static atomic_int verbosity = RN_LOG_INFO;
 
@@ -65,7 +65,7 @@ static void list_options(Line *line) {
         add_option(line, cli->options[i]);
     if (cli->takes_threads)
         add_option(line, (RnCliOption){"--threads=N", "use N threads (default: OMP_NUM_THREADS, else the CPUs allowed)",
-                                       .integer = &line->threads, RN_RANGE(1, MAX_THREADS)});
+                                       .integer = &line->threads, RN_RANGE(1, RN_MAX_THREADS)});
     add_option(line, (RnCliOption){"-h, --help", "show this help and exit", .flag = &line->help});
     add_option(line, (RnCliOption){"--version", "show the version and exit", .flag = &line->version});
 }
@@ -218,15 +218,6 @@ static bool read_words(Line *line, RnOverride *overrides) {
     return true;
 }
 
-static int default_threads(void) {
-    const char *setting = getenv("OMP_NUM_THREADS");
-    long threads = setting ? strtol(setting, NULL, 10) : 0;
-    if (threads > 0)
-        return (int)RN_MIN(threads, MAX_THREADS);
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 bool rn_cli_parse(RnCli *cli, int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
@@ -236,7 +227,7 @@ bool rn_cli_parse(RnCli *cli, int argc, char **argv) {
         words[i - 1] = argv[i];
     RnOverride *overrides = rn_arena_alloc(&cli->arena, (size_t)argc, sizeof *overrides);
     cli->overrides = overrides;
-    Line line = {.cli = cli, .next = words, .threads = default_threads()};
+    Line line = {.cli = cli, .next = words, .threads = rn_default_threads()};
     list_options(&line);
     if (!read_words(&line, overrides)) {
         line.err.kind = RN_ERROR_USAGE;

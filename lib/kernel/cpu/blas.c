@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <omp.h>
 #include <string.h>
 
 #include "kernel/cpu/cpu.h"
@@ -12,11 +11,15 @@ typedef int DnnlSgemm(char transpose_a, char transpose_b, int64_t m, int64_t n, 
 typedef void CblasSgemm(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha, const float *a,
                         int a_stride, const float *b, int b_stride, float beta, float *c, int c_stride);
 
+typedef void SetThreads(int count);
+
 struct RnBlas {
     const char *name, *title, *package, *symbol;
     const char *files[2];
     bool (*call)(void *function, const RnMatmul *p);
-    void *_Atomic function; /* once loaded */
+    /* Once loaded. */
+    void *_Atomic function;
+    SetThreads *_Atomic set_threads_of_caller;
 };
 
 static bool call_onednn(void *function, const RnMatmul *p) {
@@ -34,15 +37,22 @@ static bool call_openblas(void *function, const RnMatmul *p) {
 }
 
 static RnBlas onednn = {"onednn",    "oneDNN", "libdnnl-dev", "dnnl_sgemm", {"libdnnl.so.3", "libdnnl.so.2"},
-                        call_onednn, NULL};
+                        .call = call_onednn};
 static RnBlas openblas = {"openblas",    "OpenBLAS", "libopenblas-openmp-dev", "cblas_sgemm", {"libopenblas.so.0"},
-                          call_openblas, NULL};
+                          .call = call_openblas};
 
 static bool load(RnBlas *blas, RnError *err) {
 #ifdef RN_HAVE_BLAS
     for (size_t i = 0; !blas->function && i < RN_COUNT(blas->files) && blas->files[i]; i++) {
         void *library = dlopen(blas->files[i], RTLD_LAZY | RTLD_LOCAL);
-        blas->function = library ? dlsym(library, blas->symbol) : NULL;
+        if (!library)
+            continue;
+        /* The library's own threads would compete with ours. */
+        SetThreads *set_threads_of_all = (SetThreads *)dlsym(library, "openblas_set_num_threads");
+        if (set_threads_of_all)
+            set_threads_of_all(1);
+        blas->set_threads_of_caller = (SetThreads *)dlsym(library, "omp_set_num_threads");
+        blas->function = dlsym(library, blas->symbol);
     }
     return blas->function || rn_fail(err, "%s is not installed (Debian: %s)", blas->title, blas->package);
 #else
@@ -76,20 +86,16 @@ static bool is_ordinary(RnMatrix matrix, int64_t rows, int64_t columns) {
            RN_MAX(rows, columns) <= INT_MAX;
 }
 
-bool rn_blas_takes(const RnDevice *device, const RnMatmul *call) {
+const RnBlas *rn_blas_for(const RnDevice *device, const RnMatmul *call) {
     enum { SMALLEST = 16 }; /* below this, the libraries' packing and starting up cost more than they save */
-    return ((const RnCpuDevice *)device)->blas && device->precision != RN_PRECISION_BFLOAT16 &&
+    const bool suits = device->precision != RN_PRECISION_BFLOAT16 &&
            RN_MIN(call->m, RN_MIN(call->n, call->k)) >= SMALLEST && is_ordinary(call->a, call->m, call->k) &&
            is_ordinary(call->b, call->k, call->n) && call->y_stride <= INT_MAX;
+    return suits ? ((const RnCpuDevice *)device)->blas : NULL;
 }
 
-bool rn_blas_multiply(RnDevice *device, const RnMatmul *call) {
-    const RnBlas *blas = ((const RnCpuDevice *)device)->blas;
-    const int threads = omp_get_max_threads();
-    omp_set_num_threads(device->threads);
-    const bool ok = blas->call(blas->function, call);
-    omp_set_num_threads(threads);
-    if (!ok && device->error.kind == RN_ERROR_NONE)
-        rn_fail_as(&device->error, RN_ERROR_MEMORY, "%s could not compute a matrix product", blas->title);
-    return ok;
+bool rn_blas_multiply(const RnBlas *blas, const RnMatmul *call) {
+    if (blas->set_threads_of_caller)
+        blas->set_threads_of_caller(1);
+    return blas->call(blas->function, call);
 }

@@ -12,7 +12,7 @@ RN_MUST_USE const RnBlas *rn_blas_load(const char *name, RnError *err);
 const RnBlas *rn_blas_load_any(void);
 const char *rn_blas_title(const RnBlas *blas);
 
-/* Whether a CPU device has a library, and this product is one for it. */
-bool rn_blas_takes(const RnDevice *device, const RnMatmul *call);
-/* Without the epilogue and the column sums. A failure is left in the device. */
-RN_MUST_USE bool rn_blas_multiply(RnDevice *device, const RnMatmul *call);
+/* The CPU device's library, if it has one and this product is one for it. */
+const RnBlas *rn_blas_for(const RnDevice *device, const RnMatmul *call);
+/* On the calling thread alone, and without the epilogue and the column sums. */
+RN_MUST_USE bool rn_blas_multiply(const RnBlas *blas, const RnMatmul *call);

@@ -1,10 +1,10 @@
 #include "kernel/cpu/cpu.h"
 
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/cpus.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "kernel/cpu/pages.h"
@@ -80,12 +80,15 @@ static void wait_for_nothing(RnDevice *device) {
 }
 
 static void close_device(RnDevice *device) {
+    rn_thread_pool_free(((RnCpuDevice *)device)->pool);
     free(device);
 }
 
 RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precision) {
     const bool bfloat16 = precision == RN_PRECISION_BFLOAT16 && table->has_bfloat16();
-    RnDevice *device = &RN_NEW(RnCpuDevice)->device;
+    RnCpuDevice *cpu = RN_NEW(RnCpuDevice);
+    cpu->pool = rn_thread_pool_new(threads);
+    RnDevice *device = &cpu->device;
     device->kernels = *table->kernels;
     device->memory = (RnDeviceMemory){allocate, release, transfer, transfer, wait_for_nothing, close_device};
     device->is_host = true;
@@ -135,7 +138,7 @@ RnDevice *rn_cpu_open_best(int threads, RnPrecision precision, RnError *err) {
         rn_log(RN_LOG_WARNING, "torch_amp: this CPU (%s) has no bfloat16 instructions; running in float32",
                table->title);
     /* Threads that share a core would only wait for each other at the end of every kernel. */
-    const int wanted = threads > 0 ? threads : omp_get_max_threads(), cores = omp_get_num_procs();
+    const int wanted = threads > 0 ? threads : rn_default_threads(), cores = rn_allowed_cpus();
     RnDevice *device = rn_cpu_open(table, RN_MIN(wanted, cores), precision);
     if (blas)
         rn_cpu_use_blas(device, blas);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/cpu/blas.h"
+#include "kernel/cpu/thread_pool.h"
 
 typedef struct {
     const char *name;  /* as in RN_ISA */
@@ -15,6 +16,7 @@ typedef struct {
 typedef struct {
     RnDevice device;
     const RnBlas *blas; /* NULL: the table's own matrix product */
+    RnThreadPool *pool;
 } RnCpuDevice;
 
 /* The tables that this CPU can run, fastest first and the references last; NULL past the end. */
@@ -27,5 +29,5 @@ RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precisio
 /* Has a library compute the larger matrix products of a device from rn_cpu_open(). */
 void rn_cpu_use_blas(RnDevice *device, const RnBlas *blas);
 /* The table that RN_ISA names or else the fastest, with no more threads than there are cores to run them.
- * With `threads` 0 or less, OpenMP chooses. RN_MATMUL may be "own", "onednn" or "openblas". */
+ * `threads` 0 or less stands for the default. RN_MATMUL may be "own", "onednn" or "openblas". */
 RN_MUST_USE RnDevice *rn_cpu_open_best(int threads, RnPrecision precision, RnError *err);

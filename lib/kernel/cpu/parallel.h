@@ -1,4 +1,4 @@
-/* Splits a kernel's work over OpenMP's threads. How it is cut depends only on the sizes and on device->threads, so
+/* Splits a kernel's work over the device's threads. How it is cut depends only on the sizes and on device->threads, so
  * partial sums that are kept for each piece and added up in order repeat bit for bit.
  *
  * A `cost` is that of one item, in simple operations on one element: adding two rows of n floats costs n, taking
@@ -22,15 +22,8 @@ void rn_parallel_for(const RnDevice *device, int64_t count, int64_t cost, RnSpan
 /* For items of uneven cost: one call for each, on whichever thread is free, so never sum by `piece` here. */
 void rn_parallel_each(const RnDevice *device, int64_t count, int64_t cost, RnSpanWork *work, const void *context);
 
-/* For work in phases: one call on each of `size` threads at once. That is 1 if the `cost` of the whole is small, and
- * else at most device->threads. Results must not depend on the size. */
-typedef struct {
-    int member, size;
-} RnTeam;
-typedef void RnTeamWork(const void *context, RnTeam team);
-void rn_parallel_team(const RnDevice *device, int64_t cost, RnTeamWork *work, const void *context);
-/* Returns once all members have called it. */
-void rn_team_wait(RnTeam team);
+/* The cost of an item that deserves a thread of its own. */
+enum { RN_WHOLE_PIECE = INT32_MAX };
 
 /* Run number `piece` of `pieces` equal ones. */
 static inline RnSpan rn_span_of(int64_t count, int piece, int pieces) {

@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "kernel/cpu/thread_pool.h"
+
 enum {
     CACHED_WEIGHTS = 128 << 10, /* what stays in a core's second-level cache beside the activations */
     FEWEST_WEIGHTS = 16 << 10,  /* a smaller slice is done sooner than handed over */
@@ -83,14 +85,6 @@ static void try_share(const Run *run, int group, int slice, int64_t turn) {
     atomic_fetch_add(&counters[plan->slices].value, 1);
 }
 
-static void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 static void run_group(const Run *run, int group, int own_slice) {
     const int slices = run->plan->slices;
     const int64_t steps = steps_of(run->plan, group);
@@ -101,18 +95,17 @@ static void run_group(const Run *run, int group, int own_slice) {
             for (int other = 1; spins == SPINS_BEFORE_HELPING && other < slices; other++)
                 try_share(run, group, (own_slice + other) % slices, turn);
             if (spins < SPINS_BEFORE_YIELDING)
-                relax();
+                rn_relax();
             else
                 sched_yield();
         }
     }
 }
 
-static void run_member(const void *context, RnTeam team) {
+static void run_slices(const void *context, RnSpan span) {
     const Run *run = context;
-    const int slices = run->plan->slices, crews = (int)rn_divide_up(team.size, slices);
-    for (int group = team.member / slices; group < run->plan->groups; group += crews)
-        run_group(run, group, team.member % slices);
+    for (int64_t i = span.begin; i < span.end; i++)
+        run_group(run, (int)(i / run->plan->slices), (int)(i % run->plan->slices));
 }
 
 void rn_recurrence_run(const RnDevice *device, const RnRecurrence *plan, bool backward, RnRecurrenceWork *work,
@@ -121,5 +114,6 @@ void rn_recurrence_run(const RnDevice *device, const RnRecurrence *plan, bool ba
     for (int64_t i = 0; i < counter_count(plan); i++)
         atomic_init(&plan->counters[i].value, 0);
     const Run run = {plan, backward, work, context};
-    rn_parallel_team(device, plan->layout->rows * plan->weights / 8, run_member, &run);
+    const int64_t slices = (int64_t)plan->groups * plan->slices;
+    rn_parallel_for(device, slices, plan->layout->rows * plan->weights / 8 / slices, run_slices, &run);
 }

@@ -16,7 +16,7 @@ static void products_match_the_reference(const char *library, const char *title)
         return;
     }
     assert_non_null(strstr(device->description, title));
-    assert_true(rn_blas_takes(device, &(RnMatmul){16, 16, 16, {.stride = 16}, {.stride = 16}, .y_stride = 16}));
+    assert_non_null(rn_blas_for(device, &(RnMatmul){16, 16, 16, {.stride = 16}, {.stride = 16}, .y_stride = 16}));
 
     RnDevice *reference = rn_cpu_open(rn_cpu_find_table("reference"), 1, RN_PRECISION_FLOAT32);
     const RnCaseSetup setup = {reference, &device, .device_count = 1, .repeat = true};

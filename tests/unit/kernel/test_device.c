@@ -1,7 +1,8 @@
 #include "support/test.h"
 
-#include <omp.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "kernel/cpu/cpu.h"
@@ -66,7 +67,9 @@ static void a_cpu_without_bfloat16_says_so(void **state) {
 static void threads_never_outnumber_the_cores(void **state) {
     (void)state;
     RnDevice *device = open_with("{}", 100000);
-    assert_int_equal(device->threads, omp_get_num_procs());
+    cpu_set_t allowed;
+    assert_int_equal(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+    assert_int_equal(device->threads, CPU_COUNT(&allowed));
     rn_device_close(device);
 }
 
@@ -124,6 +127,30 @@ static void loops_visit_every_item_once(void **state) {
     rn_device_close(device);
 }
 
+static void dawdle_and_count(const void *counts, int piece) {
+    int *count = (int *)counts + piece;
+    if ((*count + piece) % 500 == 0)
+        usleep(3000); /* long enough for whoever waits to fall asleep */
+    ++*count;
+}
+
+static void each_piece_runs_once_whoever_is_late(void **state) {
+    (void)state;
+    enum { THREADS = 4, ROUNDS = 3000 };
+    static const char *const policies[] = {"active", "passive"};
+    for (size_t i = 0; i < RN_COUNT(policies); i++) {
+        setenv("OMP_WAIT_POLICY", policies[i], 1);
+        RnThreadPool *pool = rn_thread_pool_new(THREADS);
+        int counts[THREADS] = {0};
+        for (int round = 1; round <= ROUNDS; round++) {
+            rn_thread_pool_run(pool, THREADS, dawdle_and_count, counts);
+            for (int piece = 0; piece < THREADS; piece++)
+                assert_int_equal(counts[piece], round);
+        }
+        rn_thread_pool_free(pool);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(torch_amp_takes_each_spelling, clear_environment),
@@ -133,6 +160,7 @@ int main(void) {
         cmocka_unit_test_setup(blocks_are_aligned_and_counted, clear_environment),
         cmocka_unit_test_setup(a_failed_workspace_is_reported_once, clear_environment),
         cmocka_unit_test(loops_visit_every_item_once),
+        cmocka_unit_test(each_piece_runs_once_whoever_is_late),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

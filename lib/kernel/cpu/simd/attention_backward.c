@@ -344,7 +344,7 @@ void RN_PER_ISA(attention_backward)(RnDevice *device, const RnAttention *a) {
         return;
     carve_job(&job, a, workspace);
     RN_PER_ISA(pack_table)(device, &job.table);
-    rn_parallel_each(device, job.runs, INT32_MAX, do_run, &job);
+    rn_parallel_each(device, job.runs, RN_WHOLE_PIECE, do_run, &job);
     rn_parallel_for(device, job.table.places + 2, (job.runs + a->heads) * a->key_dim, add_shared, &job);
     rn_parallel_for(device, a->queries->longest, job.runs * a->key_dim, add_spills, &job);
 }

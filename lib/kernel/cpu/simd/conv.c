@@ -317,7 +317,8 @@ static void correlate_piece(const Job *job, int piece) {
     }
 }
 
-static void add_partials(const Job *job, RnSpan channels) {
+static void add_partials(const void *context, RnSpan channels) {
+    const Job *job = context;
     const RnConvShape *s = &job->shape;
     const RnConv *call = s->call;
     const int64_t ins = s->ins, taps = s->taps;
@@ -334,12 +335,9 @@ static void add_partials(const Job *job, RnSpan channels) {
                     job->position_cuts, channels.end - channels.begin);
 }
 
-static void correlate(const void *context, RnTeam team) {
-    const Job *job = context;
-    for (int piece = team.member; piece < job->position_cuts * job->channel_cuts; piece += team.size)
-        correlate_piece(job, piece);
-    rn_team_wait(team);
-    add_partials(job, rn_span_of(job->shape.call->out_channels, team.member, team.size));
+static void correlate(const void *context, RnSpan pieces) {
+    for (int64_t piece = pieces.begin; piece < pieces.end; piece++)
+        correlate_piece(context, (int)piece);
 }
 
 void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
@@ -354,6 +352,8 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
     const int pieces = rn_parallel_pieces(device, out_positions(s), cost_of_position(s));
     job.position_cuts = (int)RN_MIN(pieces, RN_MAX(1, MOST_PARTIALS / partial_size(s)));
     job.channel_cuts = pieces / job.position_cuts;
-    if (take_workspace(device, &job, job.position_cuts * partial_size(s)))
-        rn_parallel_team(device, pieces > 1 ? INT64_MAX : 0, correlate, &job);
+    if (!take_workspace(device, &job, job.position_cuts * partial_size(s)))
+        return;
+    rn_parallel_for(device, job.position_cuts * job.channel_cuts, RN_WHOLE_PIECE, correlate, &job);
+    rn_parallel_for(device, call->out_channels, (4 + job.position_cuts) * s->patch, add_partials, &job);
 }

@@ -1,4 +1,6 @@
-/* Divides a matrix product among the threads, or hands it to a library. */
+/* Divides a matrix product among the threads, each of which computes its part or hands it to a library. */
+#include <stdatomic.h>
+
 #include "kernel/cpu/blas.h"
 #include "kernel/cpu/product_part.h"
 
@@ -14,6 +16,8 @@ typedef struct {
     float *scratch; /* for each thread */
     size_t scratch_floats;
     float *partials; /* for each cut of k but the first: [m + 1, n], the last row for the column sums */
+    const RnBlas *blas;
+    atomic_bool *library_failed;
 } Plan;
 
 static bool is_plain(const RnEpilogue *e) {
@@ -58,6 +62,27 @@ static float *partial_of(const Plan *plan, int cut) {
     return plan->partials + (cut - 1) * (plan->whole.m + 1) * plan->whole.n;
 }
 
+static void add_column_sums(RnMatrix b, int64_t rows, int64_t columns, float *sums) {
+    enum { RUN = 64 }; /* rows that are summed by themselves, for accuracy */
+    for (int64_t start = 0; sums && start < rows; start += RUN) {
+        for (int64_t c = 0; c < columns; c += RN_LANES) {
+            RnVec sum = rn_vec_zero();
+            for (int64_t r = start; r < RN_MIN(start + RUN, rows); r++)
+                sum += rn_vec_load_part(b.data + r * b.stride + c, columns - c);
+            rn_vec_put((RnTarget){sums, true}, c, sum, columns - c);
+        }
+    }
+}
+
+static void multiply_with_library(const Plan *plan, const RnProductPart *part) {
+    const RnMatmul plain = {part->m, part->n, part->k, part->a, part->b, .y = part->y, .y_stride = part->y_stride};
+    if (!rn_blas_multiply(plan->blas, &plain))
+        *plan->library_failed = true;
+    if (part->finish.epilogue)
+        RN_PER_ISA(finish_block)(&part->finish, part->y.data, part->y_stride, part->m, part->n);
+    add_column_sums(part->b, part->k, part->n, part->column_sums);
+}
+
 static void multiply_piece(const Plan *plan, int piece, float *scratch) {
     const Grid grid = plan->grid;
     RnProductPart part = plan->whole;
@@ -81,7 +106,10 @@ static void multiply_piece(const Plan *plan, int piece, float *scratch) {
     part.column_sums = part.column_sums && rows.piece == 0 ? part.column_sums + column : NULL;
     if (part.column_sums && cut.piece > 0)
         memset(part.column_sums, 0, (size_t)part.n * sizeof(float));
-    RN_PER_ISA(multiply_part)(&part, scratch);
+    if (plan->blas)
+        multiply_with_library(plan, &part);
+    else
+        RN_PER_ISA(multiply_part)(&part, scratch);
 }
 
 static void add_row(float *to, const float *from, int64_t count) {
@@ -89,9 +117,9 @@ static void add_row(float *to, const float *from, int64_t count) {
         rn_vec_put((RnTarget){to, true}, c, rn_vec_load_part(from + c, count - c), count - c);
 }
 
-static void add_partials(const Plan *plan, RnTeam team) {
+static void add_partials(const void *context, RnSpan rows) {
+    const Plan *plan = context;
     const RnMatmul *call = plan->call;
-    const RnSpan rows = rn_span_of(call->m + (call->b_column_sums != NULL), team.member, team.size);
     for (int64_t r = rows.begin; r < rows.end; r++) {
         float *to = r < call->m ? call->y.data + r * call->y_stride : call->b_column_sums;
         for (int cut = 1; cut < plan->grid.k; cut++)
@@ -99,27 +127,35 @@ static void add_partials(const Plan *plan, RnTeam team) {
     }
 }
 
-static void run_plan(const void *context, RnTeam team) {
+static void multiply_pieces(const void *context, RnSpan pieces) {
     const Plan *plan = context;
-    for (int piece = team.member; piece < plan->grid.m * plan->grid.n * plan->grid.k; piece += team.size)
-        multiply_piece(plan, piece, plan->scratch + (size_t)team.member * plan->scratch_floats);
-    if (plan->grid.k > 1) {
-        rn_team_wait(team);
-        add_partials(plan, team);
-    }
+    for (int64_t piece = pieces.begin; piece < pieces.end; piece++)
+        multiply_piece(plan, (int)piece, plan->scratch + (size_t)pieces.piece * plan->scratch_floats);
+}
+
+static void run_plan(RnDevice *device, Plan *plan) {
+    const RnMatmul *call = plan->call;
+    const Grid grid = plan->grid;
+    atomic_bool library_failed = false;
+    plan->library_failed = &library_failed;
+    rn_parallel_for(device, grid.m * grid.n * grid.k, RN_WHOLE_PIECE, multiply_pieces, plan);
+    if (grid.k > 1)
+        rn_parallel_for(device, call->m + (call->b_column_sums != NULL), grid.k * call->n, add_partials, plan);
+    if (library_failed && device->error.kind == RN_ERROR_NONE)
+        rn_fail_as(&device->error, RN_ERROR_MEMORY, "%s could not compute a matrix product", rn_blas_title(plan->blas));
 }
 
 static void multiply(RnDevice *device, const RnMatmul *call) {
     const bool bfloat16 = device->precision == RN_PRECISION_BFLOAT16;
     Plan plan = {call, .whole = {call->m, call->n, call->k, call->a, call->b, call->y, call->y_stride,
-                                 .column_sums = call->b_column_sums, .bfloat16 = bfloat16}};
+                                 .column_sums = call->b_column_sums, .bfloat16 = bfloat16}, .blas = rn_blas_for(device, call)};
     const int64_t cost = (call->m + 8) * (call->k + 8) / 16; /* of a column */
     const int pieces = rn_parallel_pieces(device, call->n * cost, 1);
     plan.grid = choose_grid(call, pieces);
     plan.scratch_floats = RN_PER_ISA(product_scratch)(&plan.whole);
 
     const bool has_epilogue = !is_plain(&call->epilogue);
-    const bool sums_aside = has_epilogue && RN_PER_ISA(product_keeps_sums)(&plan.whole) && !y_is_free(call);
+    const bool sums_aside = has_epilogue && (plan.blas || RN_PER_ISA(product_keeps_sums)(&plan.whole)) && !y_is_free(call);
     const size_t extra = (size_t)((sums_aside ? 1 : plan.grid.k - 1) * (call->m + 1) * call->n);
     plan.scratch = rn_device_workspace(device, ((size_t)pieces * plan.scratch_floats + extra) * sizeof(float));
     if (!plan.scratch)
@@ -130,52 +166,7 @@ static void multiply(RnDevice *device, const RnMatmul *call) {
         plan.whole.y = (RnTarget){sums_aside ? plan.partials : call->y.data, false};
         plan.whole.y_stride = sums_aside ? call->n : call->y_stride;
     }
-    rn_parallel_team(device, pieces > 1 ? INT64_MAX : 0, run_plan, &plan);
-}
-
-typedef struct {
-    const RnMatmul *call;
-    const float *sums;
-    int64_t stride;
-} Sums;
-
-static void finish_rows(const void *context, RnSpan rows) {
-    const Sums *s = context;
-    RnLastStep finish = finish_of(s->call);
-    finish.row = rows.begin;
-    RN_PER_ISA(finish_block)(&finish, s->sums + rows.begin * s->stride, s->stride, rows.end - rows.begin, s->call->n);
-}
-
-static void sum_columns(const void *context, RnSpan vectors) {
-    enum { RUN = 64 }; /* rows that are summed by themselves, for accuracy */
-    const RnMatmul *call = context;
-    for (int64_t start = 0; start < call->k; start += RUN) {
-        for (int64_t c = vectors.begin * RN_LANES; c < vectors.end * RN_LANES; c += RN_LANES) {
-            RnVec sum = rn_vec_zero();
-            for (int64_t r = start; r < RN_MIN(start + RUN, call->k); r++)
-                sum += rn_vec_load_part(call->b.data + r * call->b.stride + c, call->n - c);
-            rn_vec_put((RnTarget){call->b_column_sums, true}, c, sum, call->n - c);
-        }
-    }
-}
-
-static void add_column_sums(RnDevice *device, const RnMatmul *call) {
-    if (call->b_column_sums)
-        rn_parallel_for(device, rn_divide_up(call->n, RN_LANES), call->k * RN_LANES, sum_columns, call);
-}
-
-static void multiply_with_library(RnDevice *device, const RnMatmul *call) {
-    const bool has_epilogue = !is_plain(&call->epilogue);
-    RnMatmul plain = *call;
-    if (has_epilogue && !y_is_free(call)) {
-        plain.y = (RnTarget){rn_device_workspace(device, (size_t)(call->m * call->n) * sizeof(float)), false};
-        plain.y_stride = call->n;
-    }
-    if (!plain.y.data || !rn_blas_multiply(device, &plain))
-        return;
-    if (has_epilogue)
-        rn_parallel_for(device, call->m, 4 * call->n, finish_rows, &(Sums){call, plain.y.data, plain.y_stride});
-    add_column_sums(device, call);
+    run_plan(device, &plan);
 }
 
 static void finish_empty_sums(RnDevice *device, const RnMatmul *call) {
@@ -183,16 +174,15 @@ static void finish_empty_sums(RnDevice *device, const RnMatmul *call) {
     if (!zeros)
         return;
     memset(zeros, 0, (size_t)call->n * sizeof *zeros);
-    rn_parallel_for(device, call->m, 4 * call->n, finish_rows, &(Sums){call, zeros, 0});
+    const RnLastStep finish = finish_of(call);
+    RN_PER_ISA(finish_block)(&finish, zeros, 0, call->m, call->n);
 }
 
 void RN_PER_ISA(matmul)(RnDevice *device, const RnMatmul *call) {
     if (call->m == 0 || call->n == 0 || !call->y.data)
-        add_column_sums(device, call);
+        add_column_sums(call->b, call->k, call->n, call->b_column_sums);
     else if (call->k == 0)
         finish_empty_sums(device, call);
-    else if (rn_blas_takes(device, call))
-        multiply_with_library(device, call);
     else
         multiply(device, call);
 }
