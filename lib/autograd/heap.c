@@ -128,15 +128,17 @@ void rn_heap_give(RnHeap *heap, void *block, size_t bytes) {
 
 void rn_heap_reset(RnHeap *heap) {
     heap->used = heap->gaps.count = 0;
-    if (heap->chunks.count == 1) {
-        forbid(heap, heap->chunks.items[0].start, heap->chunks.items[0].size);
-        RN_PUSH(&heap->gaps, heap->chunks.items[0]);
-    } else if (heap->chunks.count > 1) {
-        /* One chunk wastes nothing at its ends. If it is not to be had, the next batch grows the heap again. */
+    /* One chunk wastes nothing at its ends. On the host those cost nothing anyway, while fresh pages are slow. */
+    if (heap->chunks.count > 1 && !heap->device->is_host) {
         const size_t size = capacity(heap);
-        RnError ignored = {0};
+        RnError ignored = {0}; /* the next batch grows the heap again */
         release_chunks(heap);
         add_chunk(heap, size, &ignored);
+        return;
+    }
+    for (size_t i = 0; i < heap->chunks.count; i++) {
+        forbid(heap, heap->chunks.items[i].start, heap->chunks.items[i].size);
+        RN_PUSH(&heap->gaps, heap->chunks.items[i]);
     }
 }
 

@@ -36,10 +36,10 @@ static bool call_openblas(void *function, const RnMatmul *p) {
     return true;
 }
 
-static RnBlas onednn = {"onednn",    "oneDNN", "libdnnl-dev", "dnnl_sgemm", {"libdnnl.so.3", "libdnnl.so.2"},
+static RnBlas onednn = {"onednn",           "oneDNN", "libdnnl-dev", "dnnl_sgemm", {"libdnnl.so.3", "libdnnl.so.2"},
                         .call = call_onednn};
-static RnBlas openblas = {"openblas",    "OpenBLAS", "libopenblas-openmp-dev", "cblas_sgemm", {"libopenblas.so.0"},
-                          .call = call_openblas};
+static RnBlas openblas = {"openblas",    "OpenBLAS",           "libopenblas-openmp-dev",
+                          "cblas_sgemm", {"libopenblas.so.0"}, .call = call_openblas};
 
 static bool load(RnBlas *blas, RnError *err) {
 #ifdef RN_HAVE_BLAS
@@ -88,9 +88,9 @@ static bool is_ordinary(RnMatrix matrix, int64_t rows, int64_t columns) {
 
 const RnBlas *rn_blas_for(const RnDevice *device, const RnMatmul *call) {
     enum { SMALLEST = 16 }; /* below this, the libraries' packing and starting up cost more than they save */
-    const bool suits = device->precision != RN_PRECISION_BFLOAT16 &&
-           RN_MIN(call->m, RN_MIN(call->n, call->k)) >= SMALLEST && is_ordinary(call->a, call->m, call->k) &&
-           is_ordinary(call->b, call->k, call->n) && call->y_stride <= INT_MAX;
+    const bool suits =
+        device->precision != RN_PRECISION_BFLOAT16 && RN_MIN(call->m, RN_MIN(call->n, call->k)) >= SMALLEST &&
+        is_ordinary(call->a, call->m, call->k) && is_ordinary(call->b, call->k, call->n) && call->y_stride <= INT_MAX;
     return suits ? ((const RnCpuDevice *)device)->blas : NULL;
 }
 

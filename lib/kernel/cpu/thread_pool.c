@@ -12,7 +12,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-/* Waking a thread takes longer than most kernels, so a waiting one spins, then offers its core, and only then sleeps. */
+/* Waking a thread takes longer than most kernels, so a waiting one spins, then offers its core, and only then sleeps.
+ */
 static const double SPIN_SECONDS = 50e-6, YIELD_SECONDS = 2e-3;
 
 typedef enum {

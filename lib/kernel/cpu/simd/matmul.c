@@ -147,15 +147,18 @@ static void run_plan(RnDevice *device, Plan *plan) {
 
 static void multiply(RnDevice *device, const RnMatmul *call) {
     const bool bfloat16 = device->precision == RN_PRECISION_BFLOAT16;
-    Plan plan = {call, .whole = {call->m, call->n, call->k, call->a, call->b, call->y, call->y_stride,
-                                 .column_sums = call->b_column_sums, .bfloat16 = bfloat16}, .blas = rn_blas_for(device, call)};
+    Plan plan = {call,
+                 .whole = {call->m, call->n, call->k, call->a, call->b, call->y, call->y_stride,
+                           .column_sums = call->b_column_sums, .bfloat16 = bfloat16},
+                 .blas = rn_blas_for(device, call)};
     const int64_t cost = (call->m + 8) * (call->k + 8) / 16; /* of a column */
     const int pieces = rn_parallel_pieces(device, call->n * cost, 1);
     plan.grid = choose_grid(call, pieces);
     plan.scratch_floats = RN_PER_ISA(product_scratch)(&plan.whole);
 
     const bool has_epilogue = !is_plain(&call->epilogue);
-    const bool sums_aside = has_epilogue && (plan.blas || RN_PER_ISA(product_keeps_sums)(&plan.whole)) && !y_is_free(call);
+    const bool sums_aside =
+        has_epilogue && (plan.blas || RN_PER_ISA(product_keeps_sums)(&plan.whole)) && !y_is_free(call);
     const size_t extra = (size_t)((sums_aside ? 1 : plan.grid.k - 1) * (call->m + 1) * call->n);
     plan.scratch = rn_device_workspace(device, ((size_t)pieces * plan.scratch_floats + extra) * sizeof(float));
     if (!plan.scratch)
