@@ -48,7 +48,7 @@ deps-aarch64: ## install the cross compiler and the emulator for test-aarch64
 
 test-aarch64: ## check the NEON kernels under qemu
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WITHOUT=all \
-		CFLAGS=-O0 SIMD_CFLAGS='-O1 -ffp-contract=off' $(BUILD)/aarch64/tests/run-kernel-cases
+		CFLAGS=-O0 ISA_FLAGS_baseline=-O0 $(BUILD)/aarch64/tests/run-kernel-cases
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/tests/run-kernel-cases neon
 
 $(BUILD)/tests/unit/kernel/test_blas: $(BUILD)/obj/tests/unit/kernel/test_blas.o $(KERNEL_CASE_OBJECTS) \

@@ -47,7 +47,7 @@ typedef union {
 
 RN_INLINE void load_columns(const float *x, int64_t rows, int64_t classes, Columns *columns) {
     for (int64_t c = 0; c < classes; c++) {
-        RnVec column;
+        RnVec column = {0};
         RN_UNROLL
         for (int r = 0; r < RN_LANES; r++)
             column[r] = x[RN_MIN(r, rows - 1) * classes + c];
