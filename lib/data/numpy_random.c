@@ -2,7 +2,6 @@
 #include "data/numpy_random.h"
 
 #include <assert.h>
-#include <math.h>
 
 enum { N = RN_MT_WORDS, MIDDLE = 397 };
 
@@ -15,7 +14,6 @@ void rn_numpy_random_seed(RnNumpyRandom *random, uint32_t seed) {
     for (uint32_t i = 1; i < N; i++)
         random->words[i] = 1812433253U * spread(random->words[i - 1]) + i;
     random->next = N;
-    random->has_normal = false;
 }
 
 static uint32_t step_seeding(uint32_t *words, uint32_t i) {
@@ -57,28 +55,6 @@ uint32_t rn_numpy_random_bits(RnNumpyRandom *random) {
 double rn_numpy_random_sample(RnNumpyRandom *random) {
     const uint64_t high = rn_numpy_random_bits(random) >> 5, low = rn_numpy_random_bits(random) >> 6;
     return (double)(high << 26 | low) * 0x1p-53;
-}
-
-double rn_numpy_random_uniform(RnNumpyRandom *random, double low, double high) {
-    return low + (high - low) * rn_numpy_random_sample(random);
-}
-
-/* Marsaglia's polar method. */
-double rn_numpy_random_normal(RnNumpyRandom *random, double mean, double deviation) {
-    if (random->has_normal) {
-        random->has_normal = false;
-        return mean + deviation * random->normal;
-    }
-    double x, y, square;
-    do {
-        x = 2 * rn_numpy_random_sample(random) - 1;
-        y = 2 * rn_numpy_random_sample(random) - 1;
-        square = x * x + y * y;
-    } while (square >= 1 || square == 0);
-    const double scale = sqrt(-2 * log(square) / square);
-    random->normal = scale * x;
-    random->has_normal = true;
-    return mean + deviation * (scale * y);
 }
 
 /* [0, last]: keeps the low bits that `last` needs, and draws again while they are too large. */

@@ -9,16 +9,12 @@ enum { RN_MT_WORDS = 624 };
 typedef struct {
     uint32_t words[RN_MT_WORDS];
     int next;
-    bool has_normal; /* normal deviates come in pairs */
-    double normal;
 } RnNumpyRandom;
 
 void rn_numpy_random_seed(RnNumpyRandom *random, uint32_t seed);                           /* RandomState(seed) */
 void rn_numpy_random_seed_array(RnNumpyRandom *random, const uint32_t *key, size_t count); /* RandomState([...]) */
 uint32_t rn_numpy_random_bits(RnNumpyRandom *random);
 double rn_numpy_random_sample(RnNumpyRandom *random); /* random_sample(), rand() and Python's random(): [0, 1) */
-double rn_numpy_random_uniform(RnNumpyRandom *random, double low, double high);
-double rn_numpy_random_normal(RnNumpyRandom *random, double mean, double deviation);
 /* [low, high). choice(n) without weights is randint(0, n). */
 int64_t rn_numpy_random_randint(RnNumpyRandom *random, int64_t low, int64_t high);
 /* choice(count, p=weights / sum(weights)). */

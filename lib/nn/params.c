@@ -133,21 +133,6 @@ bool rn_params_load(RnParams *params, const RnRecord *tensors, RnError *err) {
     return rn_device_check(params->device, err);
 }
 
-bool rn_params_export(const RnParams *params, const float *flat, RnRecord *into, RnError *err) {
-    for (size_t i = 0; i < params->list.count; i++) {
-        const RnParam *param = params->list.items[i];
-        float *values = rn_record_add_new(into, param->name, RN_F32, param->ndim, param->shape, err);
-        if (!values)
-            return false;
-        params->device->memory.download(params->device, values, flat + param->offset,
-                                        (size_t)param->count * sizeof *values);
-        const RnArray array = into->arrays.items[into->arrays.count - 1].array;
-        for (size_t j = 0; j < param->aliases.count; j++)
-            rn_record_add(into, param->aliases.items[j], array);
-    }
-    return rn_device_check(params->device, err);
-}
-
 void rn_params_free(RnParams *params) {
     if (params->device) {
         rn_device_release(params->device, params->values, (size_t)RN_MAX(params->size, 1) * sizeof(float));

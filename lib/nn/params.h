@@ -41,7 +41,4 @@ RN_MUST_USE bool rn_params_set(RnParams *params, const RnParam *param, const RnA
 /* Sets every parameter from the tensor of its name. One that is missing is an error; tensors left over get a warning.
  */
 RN_MUST_USE bool rn_params_load(RnParams *params, const RnRecord *tensors, RnError *err);
-/* Adds a host copy of every parameter, under each of its names. `flat` is `values`, or another device buffer of its
- * size and arrangement, such as an average. */
-RN_MUST_USE bool rn_params_export(const RnParams *params, const float *flat, RnRecord *into, RnError *err);
 void rn_params_free(RnParams *params);

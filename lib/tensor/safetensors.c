@@ -85,26 +85,15 @@ void rn_safetensors_header(const RnRecord *record, RnBuffer *out) {
     add_header(record, false, out);
 }
 
-typedef bool Put(void *target, const void *bytes, size_t size, RnError *err);
-
-static bool put_in_buffer(void *target, const void *bytes, size_t size, RnError *err) {
-    if (!rn_buffer_reserve(target, size, err))
-        return false;
-    rn_buffer_add(target, bytes, size);
-    return true;
-}
-
-static bool put_in_output(void *target, const void *bytes, size_t size, RnError *err) {
-    return rn_output_write(target, bytes, size, err);
-}
-
-static bool put_data(const RnRecord *record, Put *put, void *target, RnError *err) {
+static bool add_data(const RnRecord *record, RnBuffer *out, RnError *err) {
     for (size_t width = WIDEST_DTYPE; width > 0; width /= 2)
         for (size_t i = 0; i < record->arrays.count; i++) {
             const RnArray *array = &record->arrays.items[i].array;
-            if (rn_dtype_size(array->dtype) == width && rn_array_count(array) > 0 &&
-                !put(target, array->data, rn_array_bytes(array), err))
+            if (rn_dtype_size(array->dtype) != width || rn_array_count(array) == 0)
+                continue;
+            if (!rn_buffer_reserve(out, rn_array_bytes(array), err))
                 return false;
+            rn_buffer_add(out, array->data, rn_array_bytes(array));
         }
     return true;
 }
@@ -119,16 +108,7 @@ static bool add_checked_header(const RnRecord *record, RnBuffer *out, RnError *e
 }
 
 bool rn_safetensors_append(const RnRecord *record, RnBuffer *out, RnError *err) {
-    return add_checked_header(record, out, err) && put_data(record, put_in_buffer, out, err);
-}
-
-bool rn_safetensors_write(const RnRecord *record, RnOutput *output, RnError *err) {
-    RnBuffer header = {0};
-    const bool ok = add_checked_header(record, &header, err) &&
-                    rn_output_write(output, header.data, header.size, err) &&
-                    put_data(record, put_in_output, output, err);
-    rn_buffer_free(&header);
-    return ok;
+    return add_checked_header(record, out, err) && add_data(record, out, err);
 }
 
 bool rn_safetensors_header_size(const uint8_t bytes[8], size_t *size, RnError *err) {
@@ -269,31 +249,4 @@ bool rn_safetensors_attach(RnRecord *record, const RnSafetensorsLayout *layout, 
             return false;
     }
     return true;
-}
-
-static bool fail_cut_short(const RnRecord *record, const RnSafetensorsLayout *layout, size_t data_start, size_t size,
-                           RnError *err) {
-    rn_fail(err, "file ends at byte %zu, expected %" PRIu64, size, data_start + layout->data_size);
-    for (size_t i = 0; i < record->arrays.count; i++)
-        if (layout->offsets[i] + rn_array_bytes(&record->arrays.items[i].array) > size - data_start)
-            return rn_wrap(err, "tensor \"%s\"", record->arrays.items[i].name);
-    return false;
-}
-
-bool rn_safetensors_parse(const uint8_t *bytes, size_t size, RnRecord *record, size_t *used, RnError *err) {
-    size_t header_size = 0;
-    RnSafetensorsLayout layout = {0};
-    if (size < 8)
-        return rn_fail(err, "file ends at byte %zu, expected a safetensors header", size);
-    if (!rn_safetensors_header_size(bytes, &header_size, err))
-        return false;
-    const size_t data_start = 8 + header_size;
-    if (data_start > size)
-        return rn_fail(err, "file ends at byte %zu, expected a header up to byte %zu", size, data_start);
-    if (!rn_safetensors_parse_header((const char *)bytes + 8, header_size, record, &layout, err))
-        return false;
-    if (layout.data_size > size - data_start)
-        return fail_cut_short(record, &layout, data_start, size, err);
-    *used = data_start + (size_t)layout.data_size;
-    return rn_safetensors_attach(record, &layout, bytes + data_start, err);
 }

@@ -6,13 +6,10 @@
 
 /* Appends the length and the header for the record's arrays, whose data is to follow in their order. */
 void rn_safetensors_header(const RnRecord *record, RnBuffer *out);
-RN_MUST_USE bool rn_safetensors_write(const RnRecord *record, RnOutput *output, RnError *err);
-RN_MUST_USE bool rn_safetensors_append(const RnRecord *record, RnBuffer *out, RnError *err); /* the same bytes */
-/* Parses the record at the start of `bytes`, checking every size and offset, and says how long it was.
- * Arrays borrow from `bytes` where they are aligned, and are copied where not. */
-RN_MUST_USE bool rn_safetensors_parse(const uint8_t *bytes, size_t size, RnRecord *record, size_t *used, RnError *err);
+/* Appends the whole record. */
+RN_MUST_USE bool rn_safetensors_append(const RnRecord *record, RnBuffer *out, RnError *err);
 
-/* The same in steps, for input that arrives piece by piece. */
+/* Reading goes in steps, since input may arrive piece by piece. Each checks every size and offset. */
 enum { RN_SAFETENSORS_MAX_HEADER = 100 * 1000 * 1000 }; /* the format's own limit, in bytes */
 typedef struct {
     const uint64_t *offsets; /* of each of the record's arrays in the data; in the record's arena */
@@ -22,5 +19,6 @@ RN_MUST_USE bool rn_safetensors_header_size(const uint8_t bytes[8], size_t *size
 /* Clears the record and fills in everything but the arrays' data. */
 RN_MUST_USE bool rn_safetensors_parse_header(const char *json, size_t size, RnRecord *record,
                                              RnSafetensorsLayout *layout, RnError *err);
+/* Arrays borrow from `data` where they are aligned, and are copied where not. */
 RN_MUST_USE bool rn_safetensors_attach(RnRecord *record, const RnSafetensorsLayout *layout, const uint8_t *data,
                                        RnError *err);
