@@ -8,7 +8,7 @@ ifneq ($(filter simd,$(WITHOUT)),)
 ISAS := baseline
 RN_CFLAGS += -DRN_BASELINE_ONLY
 endif
-ISA_FLAGS_avx2 := -mavx2 -mfma
+ISA_FLAGS_avx2 := -mavx2 -mfma -mprfchw
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 isa_flags = -DRN_ISA=$(1) -DRN_ISA_$(1) $(ISA_FLAGS_$(1))
 # Contracting only where the source says so keeps a loop's body and its tail rounding alike. Tracking variables

@@ -6,16 +6,29 @@ enum {
     LONG_BATCH = 96,         /* patches: enough to make up for fetching a large filter, or for adding to sums */
     NARROW_BATCH = 8,
     MOST_PARTIALS = 4 << 20, /* floats */
+    /* Moving lines between cores costs more than a small layer's arithmetic. So each piece packs a small filter for
+     * itself, and finds its scratch memory in the same place from call to call. */
+    SMALL_FILTER = 32 << 10,
+    REGION = 128 << 10,
 };
 
-typedef struct {
+typedef struct Job Job;
+typedef void PackFilter(const Job *job, RnSpan out_channels);
+typedef void UseFilter(const Job *job, RnSpan items);
+
+struct Job {
     RnConvShape shape;
-    int64_t batch; /* how many patches each piece holds at a time */
-    float *patches;
-    float *filter; /* for each group, a [k, n] matrix in panels; or the partial gradients */
+    int64_t batch;  /* how many patches each piece holds at a time */
+    float *regions; /* for each piece: its patches, then its own filter or partial gradients */
+    int64_t region_size, patches_size;
+    float *filter; /* for each group, a [k, n] matrix in panels; NULL if each piece has its own */
     int64_t k, n;
+    PackFilter *pack;
+    UseFilter *use;
     int position_cuts, channel_cuts;
-} Job;
+    float *partials;
+    int64_t partial_stride;
+};
 
 static int64_t out_positions(const RnConvShape *s) {
     return s->call->window.out->rows * s->out_places;
@@ -29,68 +42,99 @@ static int64_t packed_size(const Job *job) {
     return job->k * rn_round_up(job->n, RN_PANEL);
 }
 
-static bool take_workspace(RnDevice *device, Job *job, int64_t filter_floats) {
-    const int64_t patch_floats = rn_round_up(device->threads * job->batch * job->shape.patch_stride, RN_LINE);
-    job->patches = rn_device_workspace(device, (size_t)(patch_floats + filter_floats) * sizeof(float));
-    if (job->patches)
-        job->filter = job->patches + patch_floats;
-    return job->patches != NULL;
+static bool take_workspace(RnDevice *device, Job *job, int64_t own_floats, int64_t shared_floats) {
+    const int64_t pieces = device->threads;
+    job->patches_size = rn_round_up(job->batch * job->shape.patch_stride, RN_LINE);
+    job->region_size = rn_round_up(job->patches_size + own_floats, REGION);
+    job->regions = rn_device_workspace(device, (size_t)(pieces * job->region_size + shared_floats) * sizeof(float));
+    if (job->regions && shared_floats > 0)
+        job->filter = job->regions + pieces * job->region_size;
+    return job->regions != NULL;
 }
 
-static bool prepare(RnDevice *device, Job *job, int64_t k, int64_t n) {
-    job->k = k;
-    job->n = n;
-    const int64_t tiles = BATCH_FLOATS / job->shape.patch_stride / RN_TILE_ROWS;
-    job->batch = packed_size(job) > RN_BLOCK_FLOATS ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
-    return take_workspace(device, job, job->shape.call->groups * packed_size(job));
+static float *own_floats(const Job *job, int piece) {
+    return job->regions + piece * job->region_size + job->patches_size;
 }
 
 static RnPatches patches_of(const Job *job, int piece, int64_t first, int64_t end, int64_t group) {
-    return (RnPatches){first, RN_MIN(job->batch, end - first), group,
-                       job->patches + piece * job->batch * job->shape.patch_stride};
+    return (RnPatches){first, RN_MIN(job->batch, end - first), group, job->regions + piece * job->region_size};
 }
 
-/* Row p of a group's packed matrix, from the first column of a panel on. */
-static float *packed_row(const Job *job, int64_t group, int64_t p, int64_t column) {
-    return job->filter + group * packed_size(job) + column * job->k + p * RN_PANEL;
-}
-
-/* The filter as [patch, outs]. An item is one input channel. */
-static void pack_forward_filter(const void *context, RnSpan channels) {
+static void pack_shared_filter(const void *context, RnSpan out_channels) {
     const Job *job = context;
+    job->pack(job, out_channels);
+}
+
+static void use_filter(const void *context, RnSpan items) {
+    Job job = *(const Job *)context;
+    if (!job.filter) {
+        job.filter = own_floats(&job, items.piece);
+        job.pack(&job, (RnSpan){.end = job.shape.call->out_channels});
+    }
+    job.use(&job, items);
+}
+
+static void run_with_filter(RnDevice *device, Job *job, int64_t filter_floats, int64_t items, int64_t cost) {
+    const bool is_small = filter_floats <= SMALL_FILTER;
+    if (!take_workspace(device, job, is_small ? filter_floats : 0, is_small ? 0 : filter_floats))
+        return;
+    if (!is_small)
+        rn_parallel_for(device, job->shape.call->out_channels, 4 * job->shape.patch, pack_shared_filter, job);
+    rn_parallel_for(device, items, cost, use_filter, job);
+}
+
+static void run_products(RnDevice *device, Job *job, int64_t items, int64_t cost) {
+    const int64_t tiles = BATCH_FLOATS / job->shape.patch_stride / RN_TILE_ROWS;
+    job->batch = packed_size(job) > RN_BLOCK_FLOATS ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
+    run_with_filter(device, job, job->shape.call->groups * packed_size(job), items, cost);
+}
+
+/* Element (p, column) of a group's packed matrix. */
+static float *packed_at(const Job *job, int64_t group, int64_t p, int64_t column) {
+    return job->filter + group * packed_size(job) + column / RN_PANEL * RN_PANEL * job->k + p * RN_PANEL +
+           column % RN_PANEL;
+}
+
+/* One vector's width of the [patch, outs] matrix. */
+static void pack_forward_columns(const Job *job, int64_t group, int64_t column) {
     const int64_t ins = job->shape.ins, outs = job->shape.outs, taps = job->shape.taps, patch = job->shape.patch;
-    for (int64_t channel = channels.begin; channel < channels.end; channel++) {
-        const int64_t group = channel / ins, in = channel % ins;
-        for (int64_t column = 0; column < outs; column += RN_PANEL) {
-            const int64_t count = RN_MIN(RN_PANEL, outs - column);
-            for (int64_t tap = 0; tap < taps; tap++) {
-                const float *from = job->shape.call->filter + (group * outs + column) * patch + in * taps + tap;
-                float *to = packed_row(job, group, tap * ins + in, column);
-                rn_vec_store(to + (count - 1) / RN_LANES * RN_LANES, rn_vec_zero());
-                for (int64_t i = 0; i < count; i++)
-                    to[i] = from[i * patch];
-            }
+    const float *from = job->shape.call->filter + (group * outs + column) * patch;
+    float *to = packed_at(job, group, 0, column);
+    for (int64_t p = 0, in = 0, tap = 0; p < patch; p += RN_LANES) {
+        RnVec square[RN_LANES];
+        RN_UNROLL
+        for (int i = 0; i < RN_LANES; i++)
+            square[i] = column + i < outs ? rn_vec_load_part(from + i * patch + p, patch - p) : rn_vec_zero();
+        rn_vec_transpose(square);
+        for (int i = 0; i < RN_MIN(RN_LANES, patch - p); i++) {
+            rn_vec_store(to + (tap * ins + in) * RN_PANEL, square[i]);
+            tap = tap + 1 < taps ? tap + 1 : 0;
+            in += tap == 0;
         }
     }
 }
 
-/* The filter as [outs, patch]. An item is one output channel. */
-static void pack_backward_filter(const void *context, RnSpan channels) {
-    const Job *job = context;
+static void pack_forward_filter(const Job *job, RnSpan channels) {
+    const int64_t outs = job->shape.outs;
+    for (int64_t channel = channels.begin; channel < channels.end; channel++)
+        if (channel % outs % RN_LANES == 0)
+            pack_forward_columns(job, channel / outs, channel % outs);
+}
+
+/* The filter as [outs, patch]. */
+static void pack_backward_filter(const Job *job, RnSpan channels) {
     const int64_t ins = job->shape.ins, outs = job->shape.outs, taps = job->shape.taps, patch = job->shape.patch;
-    for (int64_t channel = channels.begin; channel < channels.end; channel++) {
-        const float *from = job->shape.call->filter + channel * patch;
-        for (int64_t column = 0, tap = 0, in = 0; column < patch; column += RN_PANEL) {
-            const int64_t count = RN_MIN(RN_PANEL, patch - column);
-            float *to = packed_row(job, channel / outs, channel % outs, column);
-            rn_vec_store(to + (count - 1) / RN_LANES * RN_LANES, rn_vec_zero());
-            for (int64_t i = 0; i < count; i++) {
-                to[i] = from[in * taps + tap];
-                if (++in == ins) {
-                    in = 0;
-                    tap++;
-                }
-            }
+    for (int64_t channel = channels.begin; patch > 0 && channel < channels.end; channel++) {
+        const int64_t group = channel / outs, out = channel % outs;
+        rn_vec_store(packed_at(job, group, out, (patch - 1) / RN_LANES * RN_LANES), rn_vec_zero());
+        for (int64_t column = 0, tap = 0, in = 0, count; column < patch; column += count) {
+            const float *from = job->shape.call->filter + channel * patch + in * taps + tap;
+            float *to = packed_at(job, group, out, column);
+            count = RN_MIN(RN_PANEL - column % RN_PANEL, ins - in);
+            for (int64_t i = 0; i < count; i++)
+                to[i] = from[i * taps];
+            in = in + count < ins ? in + count : 0;
+            tap += in == 0;
         }
     }
 }
@@ -107,7 +151,7 @@ static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct blo
     block.streams = finish != NULL;
     for (int64_t column = 0; column < job->n; column += width) {
         block.n = RN_MIN(width, job->n - column);
-        block.b = packed_row(job, group, 0, column);
+        block.b = packed_at(job, group, 0, column);
         if (finish)
             finish->column = group * job->n + column;
         else
@@ -117,8 +161,7 @@ static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct blo
     }
 }
 
-static void convolve(const void *context, RnSpan positions) {
-    const Job *job = context;
+static void convolve(const Job *job, RnSpan positions) {
     const RnConv *call = job->shape.call;
     for (int64_t first = positions.begin; first < positions.end; first += job->batch) {
         for (int64_t group = 0; group < call->groups; group++) {
@@ -138,18 +181,18 @@ static bool is_narrow(const RnConvShape *s) {
 }
 
 /* The filter as [outs, patch_stride]. */
-static void arrange_narrow_filter(const Job *job) {
+static void pack_narrow_filter(const Job *job, RnSpan channels) {
     const RnConvShape *s = &job->shape;
-    memset(job->filter, 0, (size_t)(s->outs * s->patch_stride) * sizeof(float));
-    for (int64_t out = 0; out < s->outs; out++)
-        for (int64_t in = 0; in < s->ins; in++)
-            for (int64_t tap = 0; tap < s->taps; tap++)
-                job->filter[out * s->patch_stride + tap * s->ins + in] =
-                    s->call->filter[out * s->patch + in * s->taps + tap];
+    for (int64_t out = channels.begin; out < channels.end; out++) {
+        float *to = job->filter + out * s->patch_stride;
+        memset(to + s->patch, 0, (size_t)(s->patch_stride - s->patch) * sizeof *to);
+        for (int64_t tap = 0; tap < s->taps; tap++)
+            for (int64_t in = 0; in < s->ins; in++)
+                to[tap * s->ins + in] = s->call->filter[out * s->patch + in * s->taps + tap];
+    }
 }
 
-static void convolve_narrow(const void *context, RnSpan positions) {
-    const Job *job = context;
+static void convolve_narrow(const Job *job, RnSpan positions) {
     const RnConvShape *s = &job->shape;
     for (int64_t first = positions.begin; first < positions.end; first += NARROW_BATCH) {
         const RnPatches patches = patches_of(job, positions.piece, first, positions.end, 0);
@@ -174,27 +217,18 @@ static void convolve_narrow(const void *context, RnSpan positions) {
     }
 }
 
-static void run_narrow(RnDevice *device, Job *job) {
-    const RnConvShape *s = &job->shape;
-    job->batch = NARROW_BATCH;
-    if (!take_workspace(device, job, s->outs * s->patch_stride))
-        return;
-    arrange_narrow_filter(job);
-    rn_parallel_for(device, out_positions(s), s->patch * s->outs, convolve_narrow, job);
-}
-
 void RN_PER_ISA(conv)(RnDevice *device, const RnConv *call) {
-    Job job = {.shape = rn_conv_shape(call)};
-    const RnConvShape *s = &job.shape;
-    if (!call->y.data || out_positions(s) == 0)
+    const RnConvShape s = rn_conv_shape(call);
+    if (!call->y.data || out_positions(&s) == 0)
         return;
-    if (RN_PER_ISA(is_depthwise)(s)) {
-        RN_PER_ISA(depthwise)(device, s);
-    } else if (is_narrow(s)) {
-        run_narrow(device, &job);
-    } else if (prepare(device, &job, s->patch, s->outs)) {
-        rn_parallel_for(device, call->in_channels, 4 * s->taps * s->outs, pack_forward_filter, &job);
-        rn_parallel_for(device, out_positions(s), cost_of_position(s), convolve, &job);
+    if (RN_PER_ISA(is_depthwise)(&s)) {
+        RN_PER_ISA(depthwise)(device, &s);
+    } else if (is_narrow(&s)) {
+        Job job = {s, .batch = NARROW_BATCH, .pack = pack_narrow_filter, .use = convolve_narrow};
+        run_with_filter(device, &job, s.outs * s.patch_stride, out_positions(&s), s.patch * s.outs);
+    } else {
+        Job job = {s, .k = s.patch, .n = s.outs, .pack = pack_forward_filter, .use = convolve};
+        run_products(device, &job, out_positions(&s), cost_of_position(&s));
     }
 }
 
@@ -245,8 +279,7 @@ static void spread_to_rows(const Job *job, int64_t sequence, RnSpan rows) {
 }
 
 /* Each piece owns rows of dx. Patches that reach into two pieces are computed by both. */
-static void spread(const void *context, RnSpan rows) {
-    const Job *job = context;
+static void spread(const Job *job, RnSpan rows) {
     const RnLayout *in = job->shape.call->window.in;
     for (int64_t sequence = rn_sequence_of_row(in, rows.begin); in->offsets[sequence] < rows.end; sequence++) {
         const RnSpan part = {RN_MAX(rows.begin, in->offsets[sequence]), RN_MIN(rows.end, in->offsets[sequence + 1]),
@@ -256,16 +289,15 @@ static void spread(const void *context, RnSpan rows) {
 }
 
 void RN_PER_ISA(conv_backward_input)(RnDevice *device, const RnConv *call) {
-    Job job = {.shape = rn_conv_shape(call)};
-    const RnConvShape *s = &job.shape;
+    const RnConvShape shape = rn_conv_shape(call), *s = &shape;
+    Job job = {shape, .k = s->outs, .n = s->patch, .pack = pack_backward_filter, .use = spread};
     const int64_t rows = call->window.in->rows;
     if (!call->dx.data || rows * s->in_places == 0)
         return;
     if (RN_PER_ISA(is_depthwise)(s)) {
         RN_PER_ISA(depthwise_backward_input)(device, s);
-    } else if (prepare(device, &job, s->outs, s->patch)) {
-        rn_parallel_for(device, call->out_channels, 4 * s->patch, pack_backward_filter, &job);
-        rn_parallel_for(device, rows, out_positions(s) * cost_of_position(s) / rows, spread, &job);
+    } else {
+        run_products(device, &job, rows, out_positions(s) * cost_of_position(s) / rows);
     }
 }
 
@@ -288,7 +320,7 @@ static void correlate_piece(const Job *job, int piece) {
     const RnConv *call = s->call;
     const RnSpan positions = rn_span_of(out_positions(s), piece % job->position_cuts, job->position_cuts);
     const RnSpan channels = rn_span_of(call->out_channels, piece / job->position_cuts, job->channel_cuts);
-    float *sums = job->filter + positions.piece * partial_size(s);
+    float *sums = job->partials + positions.piece * job->partial_stride;
     float *bias_sums = sums + call->out_channels * s->patch_stride;
     for (int64_t first = positions.begin; first < positions.end; first += job->batch) {
         const bool add = first > positions.begin;
@@ -322,16 +354,18 @@ static void add_partials(const void *context, RnSpan channels) {
     const RnConvShape *s = &job->shape;
     const RnConv *call = s->call;
     const int64_t ins = s->ins, taps = s->taps;
+    float *sums = patches_of(job, channels.piece, 0, 0, 0).data;
     for (int64_t channel = channels.begin; call->dfilter && channel < channels.end; channel++) {
-        float *sums = job->filter + channel * s->patch_stride, *to = call->dfilter + channel * s->patch;
-        add_up_rows((RnTarget){sums, false}, sums, partial_size(s), job->position_cuts, s->patch);
+        float *to = call->dfilter + channel * s->patch;
+        add_up_rows((RnTarget){sums, false}, job->partials + channel * s->patch_stride, job->partial_stride,
+                    job->position_cuts, s->patch);
         for (int64_t tap = 0; tap < taps; tap++)
             for (int64_t in = 0; in < ins; in++)
                 to[in * taps + tap] += sums[tap * ins + in];
     }
     if (call->dbias)
         add_up_rows((RnTarget){call->dbias + channels.begin, true},
-                    job->filter + call->out_channels * s->patch_stride + channels.begin, partial_size(s),
+                    job->partials + call->out_channels * s->patch_stride + channels.begin, job->partial_stride,
                     job->position_cuts, channels.end - channels.begin);
 }
 
@@ -352,8 +386,12 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
     const int pieces = rn_parallel_pieces(device, out_positions(s), cost_of_position(s));
     job.position_cuts = (int)RN_MIN(pieces, RN_MAX(1, MOST_PARTIALS / partial_size(s)));
     job.channel_cuts = pieces / job.position_cuts;
-    if (!take_workspace(device, &job, job.position_cuts * partial_size(s)))
+    const bool is_small = partial_size(s) <= SMALL_FILTER;
+    if (!take_workspace(device, &job, is_small ? partial_size(s) : 0,
+                        is_small ? 0 : job.position_cuts * partial_size(s)))
         return;
+    job.partials = is_small ? own_floats(&job, 0) : job.filter;
+    job.partial_stride = is_small ? job.region_size : partial_size(s);
     rn_parallel_for(device, job.position_cuts * job.channel_cuts, RN_WHOLE_PIECE, correlate, &job);
     rn_parallel_for(device, call->out_channels, (4 + job.position_cuts) * s->patch, add_partials, &job);
 }

@@ -2,7 +2,7 @@
 #include "kernel/optimizer.h"
 #include "kernel/cpu/simd.h"
 
-enum { BLOCK = 4096 };
+enum { BLOCK = 4096, AHEAD = 256 };
 
 typedef struct {
     double before, after;
@@ -143,6 +143,9 @@ static void update_run(RnOptimizerStep step, RnUpdatePlan plan, Run run) {
     const float shrink = step.rule.decoupled ? 1 - rate * decay : 1, pull = step.rule.decoupled ? 0 : decay;
     for (int64_t i = run.begin; i < run.end; i += RN_LANES) {
         const int64_t lanes = run.end - i;
+        /* Other cores have read these lines, and stores would wait for them one by one. */
+        __builtin_prefetch(step.values + i + AHEAD, 1);
+        __builtin_prefetch(step.gradients + i + AHEAD, 1);
         RnVec weight = rn_vec_load_part(step.values + i, lanes);
         const RnVec g = plan.clip * rn_vec_load_part(step.gradients + i, lanes) + pull * weight;
         rn_vec_store_part(step.gradients + i, rn_vec_zero(), lanes);
