@@ -48,7 +48,7 @@ survives() {
 @test "a signal that also ends the data's filter still saves, and exits with 75" {
     # shellcheck disable=SC2016 # the filter's shell expands it
     configure 'train = {"class": "PostprocessingDataset", "map_seq_stream": ["sh", "-c", "echo $$ >filter; exec cat"],
-        "dataset": {"class": "Task12AXDataset", "num_seqs": 100000000}}'
+        "dataset": {"class": "Task12AXDataset", "num_seqs": 5000000}}'
     rn-train config.py 2>log &
     wait_for is_training
     kill -TERM $! "$(cat filter)"

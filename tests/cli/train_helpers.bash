@@ -70,9 +70,9 @@ wait_for() {
     return 1
 }
 
-# An epoch that never ends, and a log that shows when it is under way.
+# An epoch that outlasts any test, and a log that shows when it is under way.
 make_endless() {
-    configure 'train = {"class": "Task12AXDataset", "num_seqs": 100000000}'
+    configure 'train = {"class": "Task12AXDataset", "num_seqs": 5000000}'
 }
 
 is_training() {

@@ -61,7 +61,8 @@ static RnTrainOutcome train_in(const char *folder, int stop_after, int failing_c
 static void finish_and_compare(const char *folder) {
     RnError err = {0};
     bool fired;
-    assert_ok(train_in("unbroken", -1, 0, &fired, &err) == RN_TRAIN_DONE, err);
+    if (!rn_file_exists(rn_test_path("unbroken")))
+        assert_ok(train_in("unbroken", -1, 0, &fired, &err) == RN_TRAIN_DONE, err);
     assert_ok(train_in(folder, -1, 0, &fired, &err) == RN_TRAIN_DONE, err);
     for (size_t i = 0; i < RN_COUNT(RESULTS); i++) {
         size_t size, wanted_size;
