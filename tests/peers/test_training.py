@@ -50,7 +50,12 @@ def assert_like_returnn(folder, weights, reference):
     assert list(history(folder)) == list(expected) == [1, 2, 3]
     for number, epoch in history(folder).items():
         assert epoch == pytest.approx(expected[number], rel=1e-4)
-    torch.testing.assert_close(weights, dict(torch.load(reference / "model.003.pt")["model"]), rtol=0, atol=1e-4)
+    theirs = torch.load(reference / "model.003.pt")["model"]
+    assert set(weights) == set(theirs)
+    for name, tensor in theirs.items():
+        # BatchNorm cancels the bias before it, whose gradient is thus rounding noise, which Adam scales up.
+        is_noise = name.endswith(("depthwise_conv.bias", "norm.running_mean"))
+        assert (weights[name] - tensor).abs().max() <= (2e-3 if is_noise else 1e-4), name
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +123,8 @@ def curves(folder):
 def test_tensorboard_shows_the_curves_that_returnn_would_draw(reference):
     options = ["++use_tensorboard", "True", "++import_model_train_epoch1", reference / "model.003.pt"]
     returnn("theirs", *options)
-    shutil.move("runs", "theirs/runs")
+    (their_run,) = Path("runs").iterdir()
+    their_run.rename("theirs/runs")
     rn_train("out", *options)
     ours, theirs = curves("runs"), curves("theirs/runs")
     assert set(ours) == {"train/ce", "train/fer", "train/learning_rate", "dev/ce", "dev/fer"}
