@@ -12,7 +12,8 @@ int main(int argc, char **argv) {
     }
     RnDevice *reference = rn_cpu_open(rn_cpu_find_table("reference"), 1, RN_PRECISION_FLOAT32);
     RnDevice *device = rn_cpu_open(table, 2, RN_PRECISION_FLOAT32);
-    const int failed = rn_cases_report(&(RnCaseSetup){reference, &device, .device_count = 1});
+    /* Small, for the emulator's sake. Large sizes run natively on the baseline, which has the same source. */
+    const int failed = rn_cases_report(&(RnCaseSetup){reference, &device, .device_count = 1, .small = true});
     rn_device_close(device);
     rn_device_close(reference);
     return failed > 0;
