@@ -147,12 +147,12 @@ start_weights() {
 }
 
 @test "a rank that no longer answers is given up after timeout_sec" {
-    configure 'torch_distributed = {"timeout_sec": 2}'
+    configure 'torch_distributed = {"timeout_sec": 8}'
     start_endless
     kill -STOP "$(cat pid1)"
     wait $! || status=$?
     [ "$status" -eq 1 ]
-    grep -q 'has not answered for 2 s' log
+    grep -q 'has not answered for 8 s' log
 }
 
 @test "a plain run loads no MPI, and a launch without the plug-in says what is missing" {

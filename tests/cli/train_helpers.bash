@@ -62,8 +62,8 @@ same_as_unbroken() {
 
 # wait_for COMMAND...: until it succeeds.
 wait_for() {
-    local _
-    for _ in {1..6000}; do
+    local deadline=$((SECONDS + 120))
+    while ((SECONDS < deadline)); do
         "$@" 2>/dev/null && return
         sleep 0.01
     done
