@@ -31,6 +31,11 @@ else:
     }
 
 
+def sized(size: int) -> Dim:
+    """RETURNN sorts dimensions by name, so each needs one."""
+    return Dim(size, name=f"size {size}")
+
+
 def mark_cross_entropy(logits: Tensor, targets: Tensor, normalised: bool) -> None:
     logits, frames = rf.pack_padded(logits, dims=targets.dims, enforce_sorted=False)
     targets, _ = rf.pack_padded(targets, dims=targets.dims, enforce_sorted=False, out_dim=frames)
@@ -41,8 +46,8 @@ def mark_cross_entropy(logits: Tensor, targets: Tensor, normalised: bool) -> Non
 class Conv(rf.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.first = rf.Conv1d(INPUT, Dim(50), 5, padding="same")
-        self.second = rf.Conv1d(self.first.out_dim, Dim(100), 5, padding="same")
+        self.first = rf.Conv1d(INPUT, sized(50), 5, padding="same")
+        self.second = rf.Conv1d(self.first.out_dim, sized(100), 5, padding="same")
         self.output = rf.Conv1d(self.second.out_dim, CLASSES, 5, padding="same")
 
     def mark_loss(self, batch: TensorDict) -> None:
@@ -76,7 +81,7 @@ class Recogniser(rf.Module):
 class BothWays(rf.Module):
     def __init__(self, in_dim: Dim) -> None:
         super().__init__()
-        self.on, self.back = rf.LSTM(in_dim, Dim(256)), rf.LSTM(in_dim, Dim(256))
+        self.on, self.back = rf.LSTM(in_dim, sized(256)), rf.LSTM(in_dim, sized(256))
         self.out_dim = self.on.out_dim + self.back.out_dim
 
     def __call__(self, x: Tensor, frames: Dim) -> Tensor:
@@ -107,9 +112,11 @@ class Conformer(Recogniser):
     def __init__(self) -> None:
         super().__init__()
         front = ConformerConvSubsample(
-            MEL, out_dims=[Dim(32), Dim(64)], filter_sizes=[(3, 3)] * 2, strides=[(2, 2)] * 2
+            MEL, out_dims=[sized(32), sized(64)], filter_sizes=[(3, 3)] * 2, strides=[(2, 2)] * 2
         )
-        self.encoder = ConformerEncoder(MEL, Dim(256), ff_dim=Dim(1024), num_layers=6, num_heads=4, input_layer=front)
+        self.encoder = ConformerEncoder(
+            MEL, sized(256), ff_dim=sized(1024), num_layers=6, num_heads=4, input_layer=front
+        )
         self.output = rf.Linear(self.encoder.out_dim, WITH_BLANK)
 
     def encode(self, mel: Tensor, frames: Dim) -> tuple[Tensor, Dim]:
@@ -122,8 +129,8 @@ class LanguageModel(rf.Module):
         self.output = TransformerDecoder(
             None,
             INPUT,
-            Dim(384),
-            ff_dim=Dim(1024),
+            sized(384),
+            ff_dim=sized(1024),
             num_layers=4,
             num_heads=6,
             pos_enc=None,
