@@ -211,3 +211,15 @@ PY
     [ "$written" -lt $((18000 * 500 / 1024 / 2)) ]
     [ "$read" -lt $((18000 * 500 / 1024 / 2)) ]
 }
+
+@test "chunks of HDF are put together in any order, and those that were never written are filled in" {
+    dump "$(hdf scattered "'seq_ordering': 'random'")" | sort -t '"' -k 4n | cut -d : -f 3 | grep -oE -- '-?[0-9]+\.' | tr -d . >got
+    { seq 0 $((152 * 7 - 1)) && yes -- -1 | head -n $((19 * 7)); } | diff - got
+}
+
+@test "an HDFDataset may have more files than descriptors" {
+    files=$(printf "'a.hdf', 'b.hdf', %.0s" {1..40})
+    dataset="{'class': 'HDFDataset', 'files': [$files], 'seq_ordering': 'random'}"
+    rn-dump-dataset "$dataset" >wanted.rns
+    (ulimit -n 48 && rn-dump-dataset "{'class': 'MultiProcDataset', 'num_workers': 3, 'dataset': $dataset}") | cmp - wanted.rns
+}

@@ -135,7 +135,9 @@ def test_we_read_the_hdf_of_returnn(spec, tmp_path):
     compare(hdf(tmp_path / "theirs"))
 
 
-@pytest.mark.parametrize("storage", [{"chunks": (5, 2)}, {"compression": "gzip", "shuffle": True}, {"dtype": ">f4"}])
+@pytest.mark.parametrize(
+    "storage", [{"chunks": (5, 2)}, {"chunks": (1, 1)}, {"compression": "gzip", "shuffle": True}, {"dtype": ">f4"}]
+)
 def test_hdf_storage(storage):
     with h5py.File("a.hdf") as source, h5py.File("stored.hdf", "w") as copy:
         copy.attrs.update(source.attrs)

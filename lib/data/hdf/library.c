@@ -71,7 +71,6 @@ static void put_to_rest(RnHdf5File *file) {
         rn_hdf5_release(storage->id);
         storage->id = storage->type = storage->band_number = -1;
         rn_buffer_free(&storage->band);
-        rn_buffer_free(&storage->chunk);
     }
     rn_hdf5_release(file->id);
     if (file->descriptor >= 0)
@@ -228,11 +227,21 @@ bool rn_hdf5_transfer_rows(const RnHdf5Array *array, int64_t first, int64_t rows
     return ok;
 }
 
-bool rn_hdf5_read_directly(RnHdf5File *file, uint64_t offset, size_t size, char *into, RnError *err) {
+bool rn_hdf5_hold(RnHdf5File *file, RnError *err) {
     lock();
-    bool ok = wake(file, err);
-    file->readers++;
-    rn_hdf5_unlock(true);
+    const bool ok = wake(file, err);
+    file->readers += ok;
+    return rn_hdf5_unlock(ok);
+}
+
+bool rn_hdf5_let_go(RnHdf5File *file, bool result) {
+    lock();
+    file->readers--;
+    return rn_hdf5_unlock(result);
+}
+
+bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size, char *into, RnError *err) {
+    bool ok = true;
     for (size_t done = 0; ok && done < size;) {
         const ssize_t got = pread(file->descriptor, into + done, size - done, (off_t)(offset + done));
         if (got == 0)
@@ -241,9 +250,7 @@ bool rn_hdf5_read_directly(RnHdf5File *file, uint64_t offset, size_t size, char 
             ok = rn_fail_errno(err, "%s", file->name);
         done += (size_t)RN_MAX(got, 0);
     }
-    lock();
-    file->readers--;
-    return rn_hdf5_unlock(ok);
+    return ok;
 }
 
 static RnHdf5File *create(const char *path, const char *name, RnError *err) {

@@ -8,6 +8,10 @@
 
 #include <hdf5.h>
 
+typedef struct {
+    uint64_t first_row, address; /* bands from this row on begin in this leaf or a later one */
+} RnHdf5Leaf;
+
 struct RnHdf5Storage {
     RnHdf5File *file;
     const char *name;
@@ -15,7 +19,9 @@ struct RnHdf5Storage {
     haddr_t offset;                   /* if the bytes lie in the file as they do in memory; else HADDR_UNDEF */
     int64_t band_rows, chunk_columns; /* a band is the rows of one chunk; chunk_columns is 0 unless it is read raw */
     int64_t band_number;
-    RnBuffer band, chunk;
+    RnBuffer band;
+    const RnHdf5Leaf *leaves; /* of the tree of chunks, if they are read raw */
+    size_t leaf_count;
 };
 
 struct RnHdf5File {
@@ -28,7 +34,7 @@ struct RnHdf5File {
     RnArena arena;
 };
 
-/* Between lock and unlock, which returns its argument; rn_hdf5_read_directly takes the lock itself. */
+/* Between lock and unlock, which returns its argument. */
 void rn_hdf5_lock(void);
 bool rn_hdf5_unlock(bool result);
 bool rn_hdf5_check(bool ok, const RnHdf5File *file, const char *what, RnError *err);
@@ -39,7 +45,15 @@ hid_t rn_hdf5_type_of(RnDtype dtype);
 hid_t rn_hdf5_text_type(void);
 bool rn_hdf5_transfer_rows(const RnHdf5Array *array, int64_t first, int64_t rows, bool writing, void *data,
                            RnError *err);
-bool rn_hdf5_read_directly(RnHdf5File *file, uint64_t offset, size_t size, char *into, RnError *err);
+
+/* Outside the lock, between hold and let_go, which returns its argument. */
+bool rn_hdf5_hold(RnHdf5File *file, RnError *err);
+bool rn_hdf5_let_go(RnHdf5File *file, bool result);
+bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size, char *into, RnError *err);
+
+/* Likewise. False, with no error, where the library has to do the reading. */
+bool rn_hdf5_index_chunks(const RnHdf5Array *array);
+bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into);
 
 /* The rows of RnHdf5. */
 bool rn_hdf5_has(RnHdf5File *file, const char *name);

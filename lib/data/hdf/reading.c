@@ -1,4 +1,4 @@
-/* A call to the library costs as much as reading many kilobytes, so contiguous data is read without it, and chunked
+/* A call to the library costs as much as reading many kilobytes, so plain data is read without it, and compressed
  * data a whole band of rows at a time. */
 #include "data/hdf/private.h"
 
@@ -74,7 +74,6 @@ static bool plan_reading(RnHdf5Array *array, RnError *err) {
     }
     if (layout == H5D_CONTIGUOUS && is_raw && H5Dget_storage_size(storage->id) > 0)
         storage->offset = H5Dget_offset(storage->id);
-    array->is_direct = storage->offset != HADDR_UNDEF;
     rn_hdf5_release(stored_type);
     rn_hdf5_release(creation);
     const uint64_t items = (uint64_t)RN_MAX(rn_array_count(form), form->shape[0]), width = H5Tget_size(storage->type);
@@ -91,9 +90,13 @@ bool rn_hdf5_find(RnHdf5File *file, const char *name, RnHdf5Array *array, RnErro
     *array->storage =
         (RnHdf5Storage){file, rn_arena_strdup(&file->arena, name), -1, -1, HADDR_UNDEF, .band_number = -1};
     RN_PUSH(&file->arrays, array->storage);
-    return rn_hdf5_unlock(
+    const bool ok = rn_hdf5_unlock(
         rn_hdf5_wake_array(array->storage, err) &&
         ((read_form(array, err) && plan_reading(array, err)) || rn_wrap(err, "%s: %s", file->name, name)));
+    array->is_direct = array->storage->offset != HADDR_UNDEF;
+    if (ok && array->storage->chunk_columns > 0 && rn_hdf5_hold(file, &(RnError){0}))
+        array->is_direct = rn_hdf5_let_go(file, rn_hdf5_index_chunks(array));
+    return ok;
 }
 
 static hid_t open_attribute(RnHdf5File *file, const char *object, const char *name, hssize_t *count) {
@@ -129,64 +132,23 @@ const char *rn_hdf5_get_text(RnHdf5File *file, const char *name, RnArena *arena)
     return copy;
 }
 
-/* Chunks are narrow, so a call for each of their rows would cost more than the copying. */
-static void copy_rows(char *to, size_t to_step, const char *from, size_t from_step, size_t rows, size_t size) {
-    enum { PIECE = 16 };
-    for (; rows > 0; rows--, to += to_step, from += from_step) {
-        if (size < PIECE) {
-            memcpy(to, from, size);
-            continue;
-        }
-        for (size_t done = 0; done < size; done += PIECE)
-            memcpy(to + RN_MIN(done, size - PIECE), from + RN_MIN(done, size - PIECE), PIECE);
-    }
-}
-
-/* Rows of one band. False, with no error, where a chunk was never written: the library knows what to fill in. */
-static bool read_raw_rows(const RnHdf5Array *array, int64_t first, int64_t rows, char *into) {
-    RnHdf5Storage *storage = array->storage;
-    const size_t row = rn_array_row_bytes(&array->form), skipped = (size_t)(first % storage->band_rows);
-    const size_t columns = array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1, cell = row / columns;
-    const size_t width = (size_t)storage->chunk_columns * cell, chunk_size = width * (size_t)storage->band_rows;
-    const bool is_whole = width == row && rows == storage->band_rows;
-    if (storage->chunk_columns == 0 || (!is_whole && !rn_buffer_reserve(&storage->chunk, chunk_size, &(RnError){0})))
-        return false;
-    char *chunk = is_whole ? into : storage->chunk.data;
-    for (size_t column = 0; column < columns; column += (size_t)storage->chunk_columns) {
-        const hsize_t place[RN_MAX_AXES] = {(hsize_t)first - skipped, column};
-        hsize_t stored = 0;
-        uint32_t filters;
-        if (H5Dget_chunk_storage_size(storage->id, place, &stored) < 0 || stored != chunk_size ||
-            H5Dread_chunk(storage->id, H5P_DEFAULT, place, &filters, chunk) < 0)
-            return false;
-        if (!is_whole)
-            copy_rows(into + column * cell, row, chunk + skipped * width, width, (size_t)rows,
-                      RN_MIN(width, row - column * cell));
-    }
-    return true;
-}
-
 static bool hold_band(const RnHdf5Array *array, int64_t number, RnError *err) {
     RnHdf5Storage *storage = array->storage;
     if (number == storage->band_number)
         return true;
     const int64_t first = number * storage->band_rows, rows = RN_MIN(storage->band_rows, array->form.shape[0] - first);
     const bool ok = rn_buffer_reserve(&storage->band, (size_t)rows * rn_array_row_bytes(&array->form), err) &&
-                    (read_raw_rows(array, first, rows, storage->band.data) ||
-                     rn_hdf5_transfer_rows(array, first, rows, false, storage->band.data, err));
+                    rn_hdf5_transfer_rows(array, first, rows, false, storage->band.data, err);
     storage->band_number = ok ? number : -1;
     return ok;
 }
 
-/* Only the band in which the rows end is kept, since the next sequence may begin there. */
 static bool read_bands(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, RnError *err) {
     const RnHdf5Storage *storage = array->storage;
     const size_t row = rn_array_row_bytes(&array->form);
     for (int64_t at = first, end = first + rows, count; at < end; at += count, into += (size_t)count * row) {
         const int64_t number = at / storage->band_rows, skipped = at % storage->band_rows;
         count = RN_MIN(end - at, storage->band_rows - skipped);
-        if (at + count < end && number != storage->band_number && read_raw_rows(array, at, count, into))
-            continue;
         if (!hold_band(array, number, err))
             return false;
         memcpy(into, storage->band.data + (size_t)skipped * row, (size_t)count * row);
@@ -199,12 +161,17 @@ bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, vo
     const size_t row = rn_array_row_bytes(&array->form);
     if (rows == 0 || row == 0)
         return true;
+    RnHdf5File *file = storage->file;
+    if (array->is_direct && !rn_hdf5_hold(file, err))
+        return false;
     if (storage->offset != HADDR_UNDEF)
-        return rn_hdf5_read_directly(storage->file, storage->offset + (size_t)first * row, (size_t)rows * row, into,
-                                     err);
+        return rn_hdf5_let_go(
+            file, rn_hdf5_read_directly(file, storage->offset + (size_t)first * row, (size_t)rows * row, into, err));
+    if (array->is_direct && rn_hdf5_let_go(file, rn_hdf5_read_chunks(array, first, rows, into)))
+        return true;
     rn_hdf5_lock();
     return rn_hdf5_unlock(rn_hdf5_wake_array(storage, err) &&
-                          (storage->band_rows > 0 && (storage->chunk_columns > 0 || rows <= 4 * storage->band_rows)
+                          (storage->band_rows > 0 && rows <= 4 * storage->band_rows
                                ? read_bands(array, first, rows, into, err)
                                : rn_hdf5_transfer_rows(array, first, rows, false, into, err)));
 }
