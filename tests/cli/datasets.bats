@@ -223,3 +223,9 @@ PY
     rn-dump-dataset "$dataset" >wanted.rns
     (ulimit -n 48 && rn-dump-dataset "{'class': 'MultiProcDataset', 'num_workers': 3, 'dataset': $dataset}") | cmp - wanted.rns
 }
+
+@test "a chunk of HDF whose size is damaged is an error" {
+    leaf=$(LC_ALL=C grep -aobP 'TREE\x01\x00' scattered.hdf | head -n 1 | cut -d : -f 1)
+    printf '\2' | dd of=scattered.hdf bs=1 seek=$((leaf + 24)) conv=notrunc status=none
+    fails_with 'scattered.hdf: inputs: damaged' -- dump scattered.hdf
+}

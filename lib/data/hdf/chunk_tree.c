@@ -145,6 +145,7 @@ typedef struct {
     uint64_t row, column; /* of the chunk that must come next */
     char *into;
     RnBuffer scratch;
+    bool is_damaged;
 } Reading;
 
 static bool take_chunk(Reading *reading, Entry entry) {
@@ -152,8 +153,8 @@ static bool take_chunk(Reading *reading, Entry entry) {
     const size_t height = (size_t)array->storage->band_rows, step = (size_t)array->storage->chunk_columns;
     const size_t columns = array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1;
     const size_t row = rn_array_row_bytes(&array->form), cell = row / columns, width = step * cell;
-    if (entry.row != reading->row || entry.column != reading->column || entry.size != height * width ||
-        entry.address > array->storage->file->size)
+    reading->is_damaged = entry.size != height * width || entry.address > array->storage->file->size;
+    if (reading->is_damaged || entry.row != reading->row || entry.column != reading->column)
         return false;
     const uint64_t first = RN_MAX(entry.row, reading->first), rows = RN_MIN(entry.row + height, reading->end) - first;
     char *into = reading->into + (first - reading->first) * row + entry.column * cell;
@@ -168,7 +169,7 @@ static bool take_chunk(Reading *reading, Entry entry) {
     return true;
 }
 
-bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into) {
+bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, bool *is_damaged) {
     const RnHdf5Storage *storage = array->storage;
     const uint64_t band = (uint64_t)(first - first % storage->band_rows);
     Reading reading = {array, (uint64_t)first, (uint64_t)(first + rows), .row = band, .into = into};
@@ -180,6 +181,7 @@ bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, 
             ok = entry_of(&node, i).row < band || take_chunk(&reading, entry_of(&node, i));
     }
     rn_buffer_free(&reading.scratch);
+    *is_damaged = reading.is_damaged;
     return ok;
 }
 

@@ -53,7 +53,7 @@ bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size,
 
 /* Likewise. False, with no error, where the library has to do the reading. */
 bool rn_hdf5_index_chunks(const RnHdf5Array *array);
-bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into);
+bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, bool *is_damaged);
 
 /* The rows of RnHdf5. */
 bool rn_hdf5_has(RnHdf5File *file, const char *name);

@@ -167,8 +167,12 @@ bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, vo
     if (storage->offset != HADDR_UNDEF)
         return rn_hdf5_let_go(
             file, rn_hdf5_read_directly(file, storage->offset + (size_t)first * row, (size_t)rows * row, into, err));
-    if (array->is_direct && rn_hdf5_let_go(file, rn_hdf5_read_chunks(array, first, rows, into)))
+    bool is_damaged = false;
+    if (array->is_direct && rn_hdf5_let_go(file, rn_hdf5_read_chunks(array, first, rows, into, &is_damaged)))
         return true;
+    if (is_damaged) /* the library would read past the end of a short chunk */
+        return rn_fail(err, "%s: %s: damaged: a chunk has a wrong size or lies outside the file", file->name,
+                       storage->name);
     rn_hdf5_lock();
     return rn_hdf5_unlock(rn_hdf5_wake_array(storage, err) &&
                           (storage->band_rows > 0 && rows <= 4 * storage->band_rows
