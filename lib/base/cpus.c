@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 int rn_allowed_cpus(void) {
     cpu_set_t allowed[RN_MAX_THREADS / CPU_SETSIZE];
@@ -14,4 +15,20 @@ int rn_default_threads(void) {
     if (threads <= 0)
         return rn_allowed_cpus();
     return threads < RN_MAX_THREADS ? (int)threads : RN_MAX_THREADS;
+}
+
+/* Half of the cache. More than MOST gains nothing. */
+int rn_cached_floats(void) {
+    enum { FEWEST = 32 << 10, MOST = 128 << 10 };
+    static _Atomic int floats;
+    if (floats == 0) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+        const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#else
+        const long bytes = 0;
+#endif
+        const long half = bytes / 2 / (long)sizeof(float);
+        floats = half <= 0 || half > MOST ? MOST : half < FEWEST ? FEWEST : (int)half;
+    }
+    return floats;
 }

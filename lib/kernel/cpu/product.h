@@ -5,6 +5,7 @@
  * Every element is summed in the order of k, so it does not depend on the tile or the block that it lies in. */
 #pragma once
 
+#include "base/cpus.h"
 #include "kernel/cpu/simd.h"
 
 enum {
@@ -12,7 +13,6 @@ enum {
     RN_SKINNY_ROWS = 4,
     RN_TILE_VECTORS = RN_REGISTERS / 8,
     RN_PANEL = RN_TILE_VECTORS * RN_LANES, /* columns */
-    RN_BLOCK_FLOATS = 128 * 1024,          /* of a right operand, that stay in the level 2 cache */
     RN_LINE = 16,                          /* floats in a cache line */
 };
 

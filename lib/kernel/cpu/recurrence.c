@@ -7,12 +7,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/cpus.h"
 #include "kernel/cpu/thread_pool.h"
 
 enum {
-    CACHED_WEIGHTS = 128 << 10, /* what stays in a core's second-level cache beside the activations */
-    FEWEST_WEIGHTS = 16 << 10,  /* a smaller slice is done sooner than handed over */
-    FEWEST_SEQUENCES = 6,       /* with fewer in a group, a step waits for its weights to load */
+    FEWEST_WEIGHTS = 16 << 10, /* a smaller slice is done sooner than handed over */
+    FEWEST_SEQUENCES = 6,      /* with fewer in a group, a step waits for its weights to load */
     SPINS_BEFORE_HELPING = 32,
     SPINS_BEFORE_YIELDING = 2048,
 };
@@ -32,7 +32,7 @@ typedef struct {
 RnRecurrence rn_recurrence_plan(const RnDevice *device, const RnLayout *layout, int64_t blocks, int64_t weights) {
     const int64_t threads = device->threads;
     const int64_t most_slices = RN_MIN(RN_MIN(threads, blocks), rn_divide_up(weights, FEWEST_WEIGHTS));
-    const int64_t fewest_slices = RN_MIN(most_slices, rn_divide_up(weights, CACHED_WEIGHTS));
+    const int64_t fewest_slices = RN_MIN(most_slices, rn_divide_up(weights, rn_cached_floats()));
     const int64_t groups = RN_MIN(threads / fewest_slices, rn_divide_up(layout->count, FEWEST_SEQUENCES));
     return (RnRecurrence){.layout = layout,
                           .blocks = blocks,

@@ -85,7 +85,7 @@ static void run_with_filter(RnDevice *device, Job *job, int64_t filter_floats, i
 
 static void run_products(RnDevice *device, Job *job, int64_t items, int64_t cost) {
     const int64_t tiles = BATCH_FLOATS / job->shape.patch_stride / RN_TILE_ROWS;
-    job->batch = packed_size(job) > RN_BLOCK_FLOATS ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
+    job->batch = packed_size(job) > rn_cached_floats() ? LONG_BATCH : RN_MAX(2, tiles) * RN_TILE_ROWS;
     run_with_filter(device, job, job->shape.call->groups * packed_size(job), items, cost);
 }
 
@@ -141,7 +141,7 @@ static void pack_backward_filter(const Job *job, RnSpan channels) {
 
 /* Completes a block whose left operand and result are set. */
 static void multiply_by_filter(const Job *job, int64_t group, RnBlockProduct block, RnLastStep *finish) {
-    const int64_t width = RN_MAX(1, RN_BLOCK_FLOATS / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
+    const int64_t width = RN_MAX(1, rn_cached_floats() / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
     float *y = block.y.data;
     block.k = job->k;
     block.a_step = 1;

@@ -39,14 +39,15 @@ static int64_t deepest_block(const RnProductPart *part) {
 static Blocking choose_blocking(const RnProductPart *part) {
     const int64_t depth = even_step(part->k, deepest_block(part), 2 * RN_LINE);
     const int64_t elements = packed_depth(part, depth);
-    const int64_t widest = RN_MIN(WIDEST_BLOCK, RN_BLOCK_FLOATS / elements / RN_PANEL * RN_PANEL);
+    const int64_t widest = RN_MIN(WIDEST_BLOCK, rn_cached_floats() / elements / RN_PANEL * RN_PANEL);
     return (Blocking){depth, even_step(part->n, widest, RN_PANEL), elements};
 }
 
 size_t RN_PER_ISA(product_scratch)(const RnProductPart *part) {
     /* Bounds rather than choose_blocking(), whose even steps may be longer for a smaller part. */
     const int64_t elements = packed_depth(part, RN_MIN(deepest_block(part), rn_round_up(part->k + 1, 2 * RN_LINE)));
-    return (size_t)(RN_MIN(RN_BLOCK_FLOATS, elements * rn_round_up(part->n, RN_PANEL)) + STRIP * (elements + RN_LINE));
+    return (size_t)(RN_MIN(rn_cached_floats(), elements * rn_round_up(part->n, RN_PANEL)) +
+                    STRIP * (elements + RN_LINE));
 }
 
 bool RN_PER_ISA(product_keeps_sums)(const RnProductPart *part) {
