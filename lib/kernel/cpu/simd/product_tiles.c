@@ -169,27 +169,37 @@ static int64_t tile_height(int64_t left) {
     return left <= RN_TILE_ROWS ? left : left < 2 * RN_TILE_ROWS ? (left + 1) / 2 : RN_TILE_ROWS;
 }
 
-void RN_PER_ISA(multiply_block)(const RnBlockProduct *block) {
-    Prefetcher first = start_prefetching(block, block->upcoming[0]),
-               second = start_prefetching(block, block->upcoming[1]);
+RN_INLINE void multiply_at(const RnBlockProduct *block, Prefetcher ahead[2], int64_t row, int64_t rows,
+                           int64_t column) {
     const float *runs[MOST_RUNS];
-    for (int64_t row = 0, rows; row < block->m; row += rows) {
-        rows = tile_height(block->m - row);
-        Tile tile = {block->a + row * block->a_stride, block->b, .y_stride = block->y_stride, .add = block->y.add,
-                     .runs = runs};
-        for (int64_t column = 0; column < block->n; column += RN_PANEL, tile.b += block->b_panel_stride) {
-            tile.columns = RN_MIN(RN_PANEL, block->n - column);
-            tile.run_count = 0;
-            if (block->streams && !block->finish)
-                prefetch_rows(&tile, block->y.data, row * block->y_stride + column, block->y_stride, column, rows);
-            prefetch_some(&tile, &first);
-            prefetch_some(&tile, &second);
-            if (block->finish) {
-                run_tile_and_finish(block, &tile, row, column, rows);
-            } else {
-                tile.y = block->y.data + row * block->y_stride + column;
-                run_tile(block, &tile, rows);
-            }
+    Tile tile = {block->a + row * block->a_stride,
+                 block->b + column / RN_PANEL * block->b_panel_stride,
+                 .y_stride = block->y_stride,
+                 .columns = RN_MIN(RN_PANEL, block->n - column),
+                 .add = block->y.add,
+                 .runs = runs};
+    if (block->streams && !block->finish)
+        prefetch_rows(&tile, block->y.data, row * block->y_stride + column, block->y_stride, column, rows);
+    prefetch_some(&tile, &ahead[0]);
+    prefetch_some(&tile, &ahead[1]);
+    if (block->finish) {
+        run_tile_and_finish(block, &tile, row, column, rows);
+    } else {
+        tile.y = block->y.data + row * block->y_stride + column;
+        run_tile(block, &tile, rows);
+    }
+}
+
+/* Either a tile's rows of a stay in the level 1 cache while the panels pass, or a narrow panel does while the rows
+ * pass. The second is better where a is transposed, since a tile then uses only a part of each of its lines. */
+void RN_PER_ISA(multiply_block)(const RnBlockProduct *block) {
+    Prefetcher ahead[] = {start_prefetching(block, block->upcoming[0]), start_prefetching(block, block->upcoming[1])};
+    const int64_t sweep = (int)RN_PANEL <= (int)RN_LINE && block->a_step != 1 ? RN_PANEL : block->n;
+    for (int64_t first = 0; first < block->n; first += sweep) {
+        for (int64_t row = 0, rows; row < block->m; row += rows) {
+            rows = tile_height(block->m - row);
+            for (int64_t column = first; column < first + sweep; column += RN_PANEL)
+                multiply_at(block, ahead, row, rows, column);
         }
     }
 }
