@@ -56,13 +56,6 @@ RN_INLINE RnVec rn_vec_load(const float *from) {
     return *(const RnUnalignedVec *)from;
 }
 
-/* Unlike arithmetic, this keeps any bits. */
-RN_INLINE RnVec rn_vec_load_splat(const float *from) {
-    uint32_t bits;
-    memcpy(&bits, from, sizeof bits);
-    return (RnVec)rn_bits_splat(bits);
-}
-
 RN_INLINE void rn_vec_store(float *to, RnVec value) {
     *(RnUnalignedVec *)to = value;
 }
@@ -84,6 +77,15 @@ RN_INLINE RnBits rn_bits_iota(void) {
 #else
 #include "kernel/cpu/vec/baseline.h"
 #endif
+
+/* With AVX-512, where the float may be a pair of bfloat16, this keeps any bits. */
+RN_INLINE RnVec rn_vec_load_splat(const float *from) {
+#ifdef RN_ISA_avx512
+    return _mm512_set1_ps(*from);
+#else
+    return rn_vec_splat(*from);
+#endif
+}
 
 /* In these, `count` is 0 or more and may exceed RN_LANES, so a loop can pass what it has left. Memory past `count` is
  * not touched, and lanes past it load as 0 or as `fill`. */
