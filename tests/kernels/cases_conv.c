@@ -80,6 +80,12 @@ RN_KERNEL_CASE(conv_with_very_few_outputs, 8) {
     run_all_three(t, w, 1, rn_case_int(t, 64, 70), 1 + t->round / 2);
 }
 
+RN_KERNEL_CASE(conv_with_few_outputs_and_no_stride, 32) {
+    RnWindow w = draw_window(t, t->round % 4, 3, 7);
+    w.axis[0].stride = w.axis[1].stride = w.axis[2].stride = 1;
+    run_all_three(t, w, 1, rn_case_int(t, 16, 19), rn_case_int(t, 1, 2));
+}
+
 RN_KERNEL_CASE(conv_with_a_filter_larger_than_the_cache, 2) {
     RnWindow w = {.axis = {{.taps = 3, .stride = 1, .dilation = 1, .pad = 1}, unused_axis, unused_axis}};
     w.in = w.out = rn_case_layout(t, 1, 4, 7);

@@ -33,6 +33,11 @@ void RN_PER_ISA(depthwise)(RnDevice *device, const RnConvShape *shape);
 void RN_PER_ISA(depthwise_backward_input)(RnDevice *device, const RnConvShape *shape);
 void RN_PER_ISA(depthwise_backward_filter)(RnDevice *device, const RnConvShape *shape);
 
+/* With few output channels, the gradients are cheaper as a convolution in the other direction. */
+bool RN_PER_ISA(suits_mirror)(const RnConvShape *shape);
+void RN_PER_ISA(mirror_backward_input)(RnDevice *device, const RnConvShape *shape);
+void RN_PER_ISA(mirror_backward_filter)(RnDevice *device, const RnConvShape *shape);
+
 static inline RnConvShape rn_conv_shape(const RnConv *call) {
     const RnWindowAxis *axis = call->window.axis;
     const bool swap = axis[2].in_size == 1 && axis[2].out_size == 1 && axis[2].taps == 1;

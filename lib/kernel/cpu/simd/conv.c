@@ -296,6 +296,8 @@ void RN_PER_ISA(conv_backward_input)(RnDevice *device, const RnConv *call) {
         return;
     if (RN_PER_ISA(is_depthwise)(s)) {
         RN_PER_ISA(depthwise_backward_input)(device, s);
+    } else if (RN_PER_ISA(suits_mirror)(s)) {
+        RN_PER_ISA(mirror_backward_input)(device, s);
     } else {
         run_products(device, &job, rows, out_positions(s) * cost_of_position(s) / rows);
     }
@@ -381,6 +383,10 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
         return;
     if (RN_PER_ISA(is_depthwise)(s)) {
         RN_PER_ISA(depthwise_backward_filter)(device, s);
+        return;
+    }
+    if (RN_PER_ISA(suits_mirror)(s)) {
+        RN_PER_ISA(mirror_backward_filter)(device, s);
         return;
     }
     const int pieces = rn_parallel_pieces(device, out_positions(s), cost_of_position(s));

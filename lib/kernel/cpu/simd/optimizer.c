@@ -176,12 +176,14 @@ void RN_PER_ISA(optimizer_step)(RnDevice *device, const RnOptimizerStep *step) {
     Sweep sweep = {.step = step, .squares = rn_device_workspace(device, (size_t)(blocks + 1) * sizeof(Squares))};
     if (!sweep.squares)
         return;
-    rn_parallel_for(device, blocks, step->noise > 0 ? 100 * BLOCK : BLOCK, measure_blocks, &sweep);
+    /* Both passes are cut alike, so that gradients stay on their core. */
+    const int64_t cost = (step->noise > 0 ? 100 : 6) * BLOCK;
+    rn_parallel_for(device, blocks, cost, measure_blocks, &sweep);
     Squares total = {0};
     for (int64_t block = 0; block < blocks; block++) {
         total.before += sweep.squares[block].before;
         total.after += sweep.squares[block].after;
     }
     sweep.plan = rn_update_plan(step, total.before, total.after);
-    rn_parallel_for(device, blocks, 6 * BLOCK, update_blocks, &sweep);
+    rn_parallel_for(device, blocks, cost, update_blocks, &sweep);
 }
