@@ -45,8 +45,8 @@ learns() {
 @test "every kind of model learns" {
     for config in "$ROOT"/tests/models/*.config; do
         # SpecAugment hides so much of such short sequences that four epochs say nothing about dev.
-        sed 's/"from": "masked"/"from": "features"/' "$config" >config
-        learns config
+        sed 's/"from": "masked"/"from": "features"/' "$config" >unmasked
+        learns unmasked
     done
 }
 
