@@ -53,12 +53,12 @@ void RN_PER_ISA(mirror_backward_filter)(RnDevice *device, const RnConvShape *s) 
         for (int64_t in = 0; in < s->ins; in++)
             for (int64_t tap = 0; tap < s->taps; tap++)
                 *to++ += sums[mirrored(s, out, in) - tap];
+    const RnReduce bias = {.op = RN_REDUCE_SUM,
+                           .segments = 1,
+                           .length = call->window.out->rows * s->out_places,
+                           .columns = s->outs,
+                           .x = call->dy,
+                           .y = {call->dbias, true}};
     if (call->dbias)
-        RN_PER_ISA(reduce)
-        (device, &(RnReduce){.op = RN_REDUCE_SUM,
-                             .segments = 1,
-                             .length = call->window.out->rows * s->out_places,
-                             .columns = s->outs,
-                             .x = call->dy,
-                             .y = {call->dbias, true}});
+        RN_PER_ISA(reduce)(device, &bias);
 }
