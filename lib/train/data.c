@@ -1,5 +1,6 @@
 #include "train/data.h"
 
+#include "base/nearest.h"
 #include "data/nested.h"
 #include "data/vocab.h"
 #include "kernel/random.h"
@@ -93,6 +94,22 @@ static bool read_batching(RnTrainData *data, const RnDataRequest *request, RnErr
     return read_shuffle_size(options->online_shuffle_batches, &data->train.shuffle_size, err);
 }
 
+/* A key that the set lacks may be one that only a filter adds. One that nearly spells an undescribed key is a slip. */
+static bool check_spelling(const RnValue *extern_data, const RnSchema *own, RnError *err) {
+    for (size_t i = 0; rn_value_is(extern_data, RN_VALUE_DICT) && i < extern_data->count; i++) {
+        RnNearest nearest = {.wanted = extern_data->keys[i]->string};
+        if (extern_data->keys[i]->kind != RN_VALUE_STRING || rn_schema_find(own, nearest.wanted))
+            continue;
+        for (size_t k = 0; k < own->keys.count; k++)
+            if (!rn_value_get(extern_data, own->keys.items[k].name))
+                rn_nearest_offer(&nearest, own->keys.items[k].name);
+        if (nearest.best && rn_nearest_is_close(&nearest))
+            return rn_fail_unknown(err, "data key", &nearest) || rn_wrap(err, "extern_data") ||
+                   rn_wrap_at(err, extern_data->items[i]);
+    }
+    return true;
+}
+
 bool rn_train_data_open(RnTrainData *data, const RnDataRequest *request, RnError *err) {
     if (!is_given(request->options->data.train))
         return rn_fail(err, "the config has no `train`; expected a dataset dict or a file name");
@@ -101,7 +118,8 @@ bool rn_train_data_open(RnTrainData *data, const RnDataRequest *request, RnError
     const RnSchema *own = rn_dataset_schema(data->train.dataset);
     for (size_t i = 0; i < own->keys.count; i++)
         rn_schema_set(&data->schema, &own->keys.items[i]);
-    return rn_dataset_read_extern_data(&data->schema, request->options->data.extern_data, err);
+    const RnValue *extern_data = request->options->data.extern_data;
+    return check_spelling(extern_data, own, err) && rn_dataset_read_extern_data(&data->schema, extern_data, err);
 }
 
 static bool same_labels(const RnVocab *found, const RnVocab *expected, RnError *err) {

@@ -1,10 +1,10 @@
 /* Finding the newest whole state among a training's own files. Nothing is moved until one has been found and fits. */
 #include "base/log.h"
+#include "base/same_file.h"
 #include "ckpt/ckpt.h"
 #include "train/state.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
@@ -24,19 +24,26 @@ static bool is_damage(const char *path, const RnError *err) {
     return err->kind == RN_ERROR_FAILED && access(path, R_OK) == 0;
 }
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return a && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+/* The newest epoch whose model is whole, whatever its optimizer state. NULL if there is none. */
+static const RnStored *newest_weights(const Recovery *recovery) {
+    for (size_t i = recovery->stored.count; i-- > 0;) {
+        RnCkpt *model = rn_ckpt_open(recovery->stored.items[i].model, NULL, &(RnError){0});
+        const bool opens = model != NULL;
+        rn_ckpt_free(model);
+        if (opens)
+            return &recovery->stored.items[i];
+    }
+    return NULL;
 }
 
-/* Naming the newest checkpoint is how a user says to go on without its optimizer state. */
+/* Naming the newest whole model is how a user says to go on without its optimizer state. */
 static bool may_lack_state(Recovery *recovery, size_t index) {
     const RnStartOptions *options = &recovery->trainer->options.start;
     const RnStored *stored = &recovery->stored.items[index];
-    return index + 1 == recovery->stored.count &&
-           (options->load_epoch == stored->epoch ||
-            (options->load && is_same_file(rn_ckpt_find_file(&recovery->arena, options->load), stored->model)));
+    const bool is_named =
+        options->load_epoch == stored->epoch ||
+        (options->load && rn_is_same_file(rn_ckpt_find_file(&recovery->arena, options->load), stored->model));
+    return is_named && (index + 1 == recovery->stored.count || stored == newest_weights(recovery));
 }
 
 static void close_pair(Recovery *recovery) {
@@ -78,11 +85,7 @@ static bool try_epoch(Recovery *recovery, size_t index, RnError *err) {
 static bool may_start_over(const Recovery *recovery) {
     if (recovery->stored.count != 1 || recovery->stored.items[0].epoch > recovery->trainer->options.save.save_interval)
         return !recovery->stored.count;
-    const RnStored *only = recovery->stored.items;
-    RnError damage = {0};
-    RnCkpt *model = rn_ckpt_open(only->model, NULL, &damage);
-    rn_ckpt_free(model);
-    return !model;
+    return !newest_weights(recovery);
 }
 
 static bool find_whole_epoch(Recovery *recovery, RnError *err) {
@@ -95,11 +98,13 @@ static bool find_whole_epoch(Recovery *recovery, RnError *err) {
     }
     if (may_start_over(recovery))
         return true;
-    const size_t newest = recovery->stored.count - 1;
-    return rn_fail(
-        err,
-        "%s, and no earlier epoch has a whole model and optimizer state; to go on from its weights with a new optimizer add `++load %s`, to start over choose another `model`",
-        recovery->flaws[newest], recovery->stored.items[newest].model);
+    const RnStored *weights = newest_weights(recovery);
+    return rn_fail(err,
+                   "%s, and no earlier epoch has a whole model and optimizer state; %s%s%sto start over choose another "
+                   "`model`",
+                   recovery->flaws[recovery->stored.count - 1],
+                   weights ? "to go on from the newest weights with a new optimizer add `++load " : "",
+                   weights ? weights->model : "", weights ? "`, " : "");
 }
 
 static int64_t whole_epoch(const Recovery *recovery) {

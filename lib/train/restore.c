@@ -46,6 +46,22 @@ bool rn_trainer_check_labels(const RnTrainer *trainer, const RnRecord *model, Rn
     return ok;
 }
 
+/* As in RETURNN, an epoch's rate follows from the one before it, so a user who changes learning_rate changes nothing.
+ */
+static void notice_unused_rate(const RnTrainer *trainer, const RnRecord *model, int64_t epoch) {
+    RnArena arena = {0};
+    const RnValue *before = rn_value_get(parse_text(&arena, model, "rn.config", &(RnError){0}), "learning_rate");
+    const double wanted = trainer->options.schedule.learning_rate;
+    const double rate = rn_schedule_rate(&trainer->schedule, &trainer->history, epoch);
+    if (rn_value_is_number(before) && rn_value_number(before) != wanted && rate != wanted &&
+        !rn_history_find(&trainer->schedule.given, epoch))
+        rn_log(RN_LOG_WARNING,
+               "learning_rate only sets the first epoch's rate, so epoch %" PRId64
+               " goes on with %g; to change that, set learning_rates = {%" PRId64 ": %g}",
+               epoch, rate, epoch, wanted);
+    rn_arena_free(&arena);
+}
+
 /* `epoch` is the one to train next. */
 bool rn_trainer_restore_model(RnTrainer *trainer, const RnRecord *model, const char *path, int64_t epoch, bool *fixed,
                               RnError *err) {
@@ -66,6 +82,7 @@ bool rn_trainer_restore_model(RnTrainer *trainer, const RnRecord *model, const c
     while (trainer->history.epochs.count &&
            trainer->history.epochs.items[trainer->history.epochs.count - 1].epoch >= epoch)
         trainer->history.epochs.count--;
+    notice_unused_rate(trainer, model, epoch);
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* Making and freeing a trainer. */
+#include "search/config_check.h"
 #include "train/config_keys.h"
 #include "train/state.h"
 
@@ -42,7 +43,8 @@ static bool build_network(RnTrainer *trainer, RnError *err) {
     if (!rn_value_is_set(losses) || (losses->kind == RN_VALUE_DICT && !losses->count))
         return rn_fail(err, "the config has no `losses`, so there is nothing to train");
     if (!rn_train_data_open(&trainer->data, &request, err) ||
-        !(trainer->network = rn_network_build(trainer->config, &trainer->data.schema, err)))
+        !(trainer->network = rn_network_build(trainer->config, &trainer->data.schema, err)) ||
+        !rn_search_config_check(trainer->config, trainer->network, err))
         return false;
     trainer->params = rn_network_params(trainer->network);
     return rn_train_data_open_eval_sets(&trainer->data, &request, rn_network_schema(trainer->network), err);

@@ -146,3 +146,31 @@ use_overflow() {
     rn-train config.py ++num_epochs 1 ++max_seq_length 50
     [ "$(rn-forward --type jsonl out/model.001.safetensors '{"class": "Task12AXDataset", "num_seqs": 20}' | wc -l)" -eq 20 ]
 }
+
+@test "a slip in search, forward_outputs or extern_data is found before the first step" {
+    local slip
+    for slip in 'search = {"beam_sise": 3}|beam_size' 'search = {"ctc": "outpt"}|output' \
+        'search = {"method": "jont"}|joint' 'forward_outputs = ["enc*", "nrom"]|norm' \
+        'extern_data = {"clases": {"dim": 5, "sparse": True}}|classes'; do
+        echo "${slip%|*}" >slip.py
+        fails_with slip.py:1: "did you mean \"${slip#*|}\"" -- rn-train config.py slip.py
+    done
+    [ ! -e out ]
+}
+
+@test "a changed learning_rate that has no effect gets a warning, whose advice works" {
+    rn-train config.py ++num_epochs 1
+    run -0 rn-train config.py ++num_epochs 2 ++learning_rate 0.5
+    [[ $output == *"goes on with 0.01"*"learning_rates = {2: 0.5}"*"learning rate 0.01,"* ]]
+    run -0 rn-train config.py ++learning_rate 0.25 ++learning_rates '{3: 0.25}'
+    [[ $output != *warning* && $output == *"learning rate 0.25,"* ]]
+}
+
+@test "if every epoch with optimizer state is damaged, the error names weights that are whole" {
+    rn-train config.py
+    truncate -s 100 out/model.00[23].safetensors
+    fails_with '++load out/model.001.safetensors' -- rn-train config.py
+    run -0 rn-train config.py ++load out/model.001.safetensors
+    [[ $output == *"epoch 2/3"*"epoch 3/3"* ]]
+    [ -e out/model.003.safetensors.aside ]
+}
