@@ -120,3 +120,18 @@ PY
     done
     [ $(($(peak_kb rn-dump-dataset 120000.csv) - $(peak_kb rn-dump-dataset 20000.csv))) -lt $((100 * 100000 / 1024)) ]
 }
+
+@test "a table in UTF-16 with no byte order mark, or in UTF-32, reads like the clean one" {
+    local encoding
+    for encoding in UTF-16LE UTF-16BE UTF-32; do
+        printf 'id\ttext\r\na\tone two\r\n' | iconv -t "$encoding" >table.tsv
+        [ "$(rn-dump-dataset --type text table.tsv)" = $'a\tone two' ]
+    done
+}
+
+@test "rows above a table's header are not taken for its title" {
+    printf 'audio,text\n1.wav,one\n2.wav,two\nb.wav,three\n' | LC_ALL=C sort >sorted.csv
+    fails_with sorted.csv:1: 'header of line 3' -- rn-dump-dataset sorted.csv
+    printf 'Haus\thouse\nZiel\ttarget\nBaum\ttree\n' >words.tsv
+    [ "$(rn-dump-dataset --key raw --type text words.tsv | cut -f2 | xargs)" = 'house target tree' ]
+}

@@ -128,3 +128,21 @@ import json, sys
 got = json.loads(sys.argv[1])
 assert abs(got["confidence_low"] - 18.43) < 0.2 and abs(got["confidence_high"] - 21.57) < 0.2, got' "$output"
 }
+
+@test "a tag in braces, a text that is a column's name, and UTF-16 with no mark are plain lines" {
+    printf '{6f1c-22}\tone\n{77ab-03}\ttext\n{90de-41}\ttwo three\n' >braces.txt
+    printf 'a\tone\nb\ttext\nc\ttwo three\n' >name.tsv
+    iconv -t UTF-16LE name.tsv >little.txt
+    iconv -t UTF-16BE name.tsv >big.txt
+    local file
+    for file in braces.txt name.tsv little.txt big.txt; do
+        run -0 rn-score --json "$file" "$file"
+        [[ $output == *'"words": 4,'*'"sentences": 3'* ]]
+    done
+}
+
+@test "an error in a pipe's content names the pipe alone" {
+    echo 'a one' >references
+    fails_with 'rn-score: standard input: the stream ends' -- \
+        sh -c 'printf "\100\0\0\0\0\0\0\0{    " | rn-score references -'
+}

@@ -207,6 +207,31 @@ static bool repeats_header(const Header *header, RnSpan row) {
     return header->score > 1 && rn_span_equal(rn_span_trim(row), rn_span_trim(header->line));
 }
 
+/* Calls `judge` with the cells of each line above the header, until it says true. Returns that line's number, or 0. */
+static int64_t find_above(const RnTextFile *file, const Header *header, bool judge(const Header *, const RnCells *)) {
+    RnTextFile ahead = *file;
+    RnCells cells = {0};
+    bool found = false;
+    for (RnSpan line; !found && rn_text_file_line(&ahead, &line) && line.text < header->line.text;)
+        found = rn_span_trim(line).size > 0 && rn_cells_split(&cells, &header->dialect, &line, &(RnError){0}) &&
+                judge(header, &cells);
+    rn_cells_free(&cells);
+    return found ? ahead.line : 0;
+}
+
+static bool names_recording(const Header *header, const RnCells *cells) {
+    const RnColumn *audio = &header->columns.roles[RN_COLUMN_AUDIO];
+    return audio->name && header->dialect.columns > 1 && cells->list.count == header->dialect.columns &&
+           cells->list.items[cells->list.count - 1].size > 0 && rn_sound_has_extension(cells->list.items[audio->index]);
+}
+
+static bool fills_every_column(const Header *header, const RnCells *cells) {
+    bool fills = cells->list.count == header->dialect.columns;
+    for (size_t i = 0; fills && i < cells->list.count; i++)
+        fills = cells->list.items[i].size > 0;
+    return fills;
+}
+
 static bool read_delimited(Reader *reader, RnError *err) {
     RnTextFile *file = reader->file;
     const Header header = find_header(file);
@@ -217,6 +242,11 @@ static bool read_delimited(Reader *reader, RnError *err) {
         rn_fail(err, "found \"%.*s\", expected a header that names the columns audio and text", RN_SPAN_BRIEF(first));
         return rn_text_file_wrap(file, err);
     }
+    const int64_t row_above = find_above(file, &header, names_recording);
+    if (row_above)
+        return rn_fail(err,
+                       "%s:%" PRId64 ": a row stands above the header of line %" PRId64 "; move the header to the top",
+                       file->name, row_above, header.after.line);
     *file = header.after;
     RnCells cells = {0};
     bool ok = true;
@@ -259,6 +289,8 @@ bool rn_table_text_has_header(const RnTextFile *file) {
         return header.score > 1;
     const bool is_first =
         rn_span_trim((RnSpan){file->rest.text, (size_t)(header.line.text - file->rest.text)}).size == 0;
+    if (header.dialect.delimiter == '\t' && find_above(file, &header, fills_every_column))
+        return false; /* hypotheses or parallel text, in which one text happens to be a column's name */
     return is_named_as_table(file->name) ||
            (is_first && (header.dialect.delimiter == '\0' || header.dialect.delimiter == '\t'));
 }

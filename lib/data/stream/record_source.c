@@ -85,7 +85,8 @@ static bool read_record(RnRecordSource *source, bool with_data, RnRecord *record
     if (buffered(source) < 8)
         return fail_cut_short(source->offset + buffered(source), source->offset + 8, err);
     if (!rn_safetensors_header_size((const uint8_t *)source->buffer.data + source->used, &header_size, err))
-        return source->offset == 0 && rn_wrap(err, "not a tensor stream");
+        return source->offset == 0 &&
+               rn_fail(err, "not a tensor stream; audio, tables and other data are read from named files, not pipes");
     if (header_size > RN_STREAM_MAX_HEADER)
         return rn_fail(err, "header has %zu bytes, expected at most %d", header_size, RN_STREAM_MAX_HEADER);
     if (!fill(source, 8 + header_size, err))

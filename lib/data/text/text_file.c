@@ -12,27 +12,46 @@ static bool starts_with(const RnStore *store, const char two_bytes[static 2]) {
     return rn_store_read(store, 0, sizeof head, head, &ignored) && memcmp(head, two_bytes, sizeof head) == 0;
 }
 
+static bool is_ascii_text(char byte) {
+    return (byte >= ' ' && byte <= '~') || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+/* The name of the encoding for iconv, or NULL for UTF-8. Without a byte order mark, the zero halves of the first
+ * characters tell. */
+static const char *wide_encoding(const RnStore *store) {
+    char head[4];
+    const bool has_head = rn_store_read(store, 0, sizeof head, head, &(RnError){0});
+    if (has_head && (!memcmp(head, "\xff\xfe\0\0", sizeof head) || !memcmp(head, "\0\0\xfe\xff", sizeof head)))
+        return "UTF-32";
+    if (starts_with(store, "\xff\xfe") || starts_with(store, "\xfe\xff"))
+        return "UTF-16";
+    const int low = has_head && !head[0];
+    if (!has_head || head[!low] || head[2 + !low] || !is_ascii_text(head[low]) || !is_ascii_text(head[2 + low]))
+        return NULL;
+    return low ? "UTF-16BE" : "UTF-16LE";
+}
+
 static void replace_store(RnTextFile *file, RnStore *store) {
     rn_store_free(file->store);
     file->store = store;
 }
 
-static bool append_utf16(RnStore *store, RnStore *utf16, uint64_t limit, RnError *err) {
+static bool append_converted(RnStore *store, RnStore *wide, const char *encoding, uint64_t limit, RnError *err) {
     RnSpan all;
-    if (!rn_store_map(utf16, &all, err))
+    if (!rn_store_map(wide, &all, err))
         return false;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
-        return rn_fail_errno(err, "cannot convert UTF-16");
+        return rn_fail_errno(err, "cannot convert %s", encoding);
     char *from = (char *)all.text;
     bool ok = true;
     for (size_t left = all.size; ok && left > 0 && rn_store_size(store) < limit;) {
         char piece[1 << 14], *to = piece;
         size_t room = sizeof piece;
         if (iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno != E2BIG)
-            ok = rn_fail(err, "damaged UTF-16 at byte %zu; save the file as UTF-8", all.size - left);
+            ok = rn_fail(err, "damaged %s at byte %zu; save the file as UTF-8", encoding, all.size - left);
         ok = ok && rn_store_append(store, piece, sizeof piece - room, err);
-        rn_store_done_with(utf16, from);
+        rn_store_done_with(wide, from);
     }
     iconv_close(converter);
     return ok;
@@ -47,9 +66,10 @@ static bool decode(RnTextFile *file, uint64_t limit, RnError *err) {
         ok = rn_store_append_gunzipped(unpacked, file->store, limit == UINT64_MAX ? limit : 4 * limit, err);
         replace_store(file, unpacked);
     }
-    if (ok && (starts_with(file->store, "\xff\xfe") || starts_with(file->store, "\xfe\xff"))) {
+    const char *encoding = ok ? wide_encoding(file->store) : NULL;
+    if (encoding) {
         RnStore *converted = rn_store_new();
-        ok = append_utf16(converted, file->store, limit, err);
+        ok = append_converted(converted, file->store, encoding, limit, err);
         replace_store(file, converted);
     }
     return ok;

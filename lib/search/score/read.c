@@ -196,7 +196,11 @@ static bool read_dict(RnTranscripts *into, const RnValue *dict, RnError *err) {
 static bool starts_with_dict(const char *text) {
     while (*(text += strspn(text, " \t\r\n")) == '#')
         text += strcspn(text, "\n");
-    return *text == '{' || rn_has_prefix(text, "dict(");
+    if (*text != '{')
+        return rn_has_prefix(text, "dict(");
+    /* A tag may start with a brace too, as a GUID does. A dict goes on with a quoted key, or on the next line. */
+    text += 1 + strspn(text + 1, " ");
+    return strchr("\"'}#\r\n", *text) || (strchr("ubr", *text) && (text[1] == '"' || text[1] == '\''));
 }
 
 static bool read_text(RnTranscripts *into, const char *path, RnBuffer *content, const char *key, RnError *err) {
@@ -224,7 +228,9 @@ static bool is_binary(const char *path) {
     const ssize_t size = descriptor < 0 ? 0 : pread(descriptor, head, sizeof head, 0);
     if (descriptor >= 0)
         close(descriptor);
-    return size >= 9 && memchr(head, 0, (size_t)size) && memcmp(head, "\x1f\x8b", 2) != 0 &&
+    const bool is_bare_utf16 = size >= 9 && !head[0] != !head[1] && !head[0] == !head[2] && !head[1] == !head[3] &&
+                               !head[0] == !head[4] && !head[1] == !head[5];
+    return size >= 9 && memchr(head, 0, (size_t)size) && !is_bare_utf16 && memcmp(head, "\x1f\x8b", 2) != 0 &&
            memcmp(head, "\xff\xfe", 2) != 0 && memcmp(head, "\xfe\xff", 2) != 0;
 }
 
@@ -237,6 +243,17 @@ static bool read_file(RnTranscripts *into, const char *path, const char *key, Rn
     return ok;
 }
 
+/* Errors name the pipe, not its copy. */
+static bool read_copy(RnTranscripts *into, int descriptor, const char *key, RnError *err) {
+    const char *path = rn_arena_format(&into->arena, "/dev/fd/%d", descriptor);
+    if (read_file(into, path, key, err))
+        return true;
+    const char *message = rn_arena_strdup(&into->arena, err->message);
+    if (rn_has_prefix(message, path) && message[strlen(path)] == ':')
+        return rn_fail_as(err, err->kind, "%s%s", into->name, message + strlen(path));
+    return !strstr(message, into->name) && rn_wrap(err, "%s", into->name);
+}
+
 /* A pipe cannot be looked at and then read again, so it is kept in a nameless file. */
 static bool read_pipe(RnTranscripts *into, const char *path, const char *key, RnError *err) {
     FILE *from = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb"), *copy = from ? tmpfile() : NULL;
@@ -246,9 +263,8 @@ static bool read_pipe(RnTranscripts *into, const char *path, const char *key, Rn
         ok = fwrite(block, 1, size, copy) == size;
     if (!ok || ferror(from) || fflush(copy) != 0)
         ok = rn_fail_errno(err, "cannot keep a copy of %s", into->name);
-    else if (!(ok = read_file(into, rn_arena_format(&into->arena, "/dev/fd/%d", fileno(copy)), key, err)) &&
-             !strstr(err->message, into->name))
-        rn_wrap(err, "%s", into->name);
+    else
+        ok = read_copy(into, fileno(copy), key, err);
     if (copy)
         fclose(copy);
     if (from && from != stdin)
