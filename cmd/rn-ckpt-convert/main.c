@@ -1,5 +1,7 @@
 #include "base/cli.h"
+#include "base/same_file.h"
 #include "base/size.h"
+#include "ckpt/ckpt.h"
 #include "ckpt/inspect.h"
 
 #include <stdio.h>
@@ -75,6 +77,10 @@ static bool run(Job *job, RnArena *arena, RnStrings inputs, RnError *err) {
         rn_ckpt_drop_optimizers(arena, &inputs);
     if (job->best && !rn_ckpt_choose_best(arena, &job->ranking, &inputs, err))
         return false;
+    const bool loses_tensors = job->recipe.average || job->recipe.select.count || job->recipe.exclude.count;
+    for (size_t i = 0; loses_tensors && i < inputs.count; i++)
+        if (!rn_output_spares(job->output, rn_ckpt_find_file(arena, inputs.items[i]), err))
+            return false;
     if (job->output || job->recipe.average)
         return process(job, inputs, err);
     for (size_t i = 0; i < inputs.count; i++) {

@@ -4,6 +4,7 @@
 
 #include "base/cli.h"
 #include "base/file.h"
+#include "data/spare.h"
 #include "data/survey.h"
 #include "data/writers/writer_type.h"
 
@@ -95,6 +96,7 @@ static bool dump_dataset(const Request *request, RnError *err) {
     context.listener = &dump;
     bool ok = (!writes || rn_writer_find_type(request->output, request->type, err)) &&
               (dump.dataset = rn_dataset_open_argument(request->dataset, &context, err)) &&
+              rn_output_spares_dataset(request->output, request->dataset, dump.dataset, err) &&
               choose_keys(&dump, request->keys, err) && rn_dataset_begin_epoch(dump.dataset, request->epoch, err) &&
               (!writes || (dump.writer = rn_writer_open(request->output, request->type, &dump.schema, err)));
     dump.stats = ok && request->stats ? rn_stats_new(&dump.schema) : NULL;

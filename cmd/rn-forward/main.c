@@ -1,8 +1,9 @@
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/cli.h"
 #include "base/literal.h"
+#include "base/same_file.h"
+#include "ckpt/ckpt.h"
 #include "search/forward/forward.h"
 #include "search/search.h"
 #include "train/config_keys.h"
@@ -126,22 +127,16 @@ static bool check_call(const RnForwardJob *job, RnError *err) {
     return !job->dataset || job->texts.count == 0 || rn_fail(err, "--text and --prompt take the place of DATASET");
 }
 
-static bool spares(const char *output, const char *input, RnError *err) {
-    struct stat written, read;
-    const bool is_same = output && input && stat(output, &written) == 0 && S_ISREG(written.st_mode) &&
-                         stat(input, &read) == 0 && written.st_dev == read.st_dev && written.st_ino == read.st_ino;
-    return !is_same || rn_fail(err, "-o would overwrite the input %s", input);
-}
-
-static bool spares_inputs(const Arguments *arguments, RnError *err) {
+static bool spares_inputs(Arguments *arguments, RnError *err) {
     const RnForwardJob *job = &arguments->job;
-    const char *inputs[] = {arguments->source.checkpoint, job->dataset, rn_value_get_string(job->search, "lm"),
-                            rn_value_get_string(job->search, "lm_config"), rn_value_get_string(job->search, "prior")};
+    const char *inputs[] = {rn_ckpt_find_file(&arguments->arena, arguments->source.checkpoint),
+                            rn_value_get_string(job->search, "lm"), rn_value_get_string(job->search, "lm_config"),
+                            rn_value_get_string(job->search, "prior")};
     bool ok = true;
     for (size_t i = 0; ok && i < RN_COUNT(inputs); i++)
-        ok = spares(job->path, inputs[i], err);
+        ok = rn_output_spares(job->path, inputs[i], err);
     for (size_t i = 0; ok && i < arguments->source.configs.count; i++)
-        ok = spares(job->path, arguments->source.configs.items[i], err);
+        ok = rn_output_spares(job->path, arguments->source.configs.items[i], err);
     return ok;
 }
 

@@ -5,12 +5,14 @@
 #include "base/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { HELP_COLUMN = 28, HELP_WIDTH = 100 };
 
@@ -218,7 +220,15 @@ static bool read_words(Line *line, RnOverride *overrides) {
     return true;
 }
 
+/* Otherwise a file would get a closed stream's number, and with it the log. Opened the wrong way, they still fail. */
+static void hold_closed_standard_streams(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            return;
+}
+
 bool rn_cli_parse(RnCli *cli, int argc, char **argv) {
+    hold_closed_standard_streams();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error like a full disk */
     rn_log_set_sink(log_to_stderr, (void *)cli->name);

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BUFFER_SIZE = 64 << 10 };
+enum { BUFFER_SIZE = 64 << 10, MAX_LINKS = 40 };
 
 struct RnOutput {
     RnArena names;
@@ -38,10 +39,17 @@ static const char *temporary_name(RnArena *arena, const char *target) {
                            rn_hash(unique, sizeof unique));
 }
 
+/* A symbolic link stays one, also if its file does not exist yet. */
+static const char *follow_links(RnArena *arena, const char *path) {
+    char link[PATH_MAX];
+    ssize_t size;
+    for (int hop = 0; hop < MAX_LINKS && (size = readlink(path, link, sizeof link)) > 0; hop++)
+        path = rn_path_join(arena, rn_path_folder(arena, path), rn_arena_strndup(arena, link, (size_t)size));
+    return path;
+}
+
 static bool open_beside(RnOutput *output, const struct stat *existing, RnError *err) {
-    char *resolved = existing ? realpath(output->name, NULL) : NULL; /* a symbolic link stays one */
-    output->target = rn_arena_strdup(&output->names, resolved ? resolved : output->name);
-    free(resolved);
+    output->target = follow_links(&output->names, output->name);
     if (!rn_make_parent_folders(output->target, err))
         return false;
     output->temporary = temporary_name(&output->names, output->target);

@@ -110,6 +110,8 @@ static bool copy_data(Job *job, RnError *err) {
     struct stat status;
     if (fstat(job->source, &status) != 0 || version_of(&status) != version_of(&job->status))
         return rn_fail(err, "it changed while it was copied");
+    if (piece && pread(job->source, piece, 1, status.st_size) > 0)
+        return rn_fail(err, "it holds more than its size says");
     return piece && (fsync(job->copy) == 0 || rn_fail_errno(err, "cannot write to %s", job->folder.path));
 }
 

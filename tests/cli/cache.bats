@@ -68,3 +68,9 @@ inode() { stat -c %i "$1"; }
     [[ $(env -u RN_CACHE_DIR TMPDIR="$PWD/tmp" SLURM_JOB_ID=1 SLURM_TMPDIR="$PWD/job" rn-cache f) == */job/rn-cache-*/f ]]
     [[ $(RN_CACHE_DIR=mine SLURM_TMPDIR="$PWD/job" rn-cache f) == */mine/*/f ]]
 }
+
+@test "a file that holds more than its size says keeps its own path" {
+    [ -r /proc/version ] || skip "no /proc"
+    run -0 --separate-stderr rn-cache --dir cache /proc/version
+    [ "$output" = /proc/version ]
+}

@@ -182,3 +182,12 @@ END
     run -2 rn-ckpt-convert --compare x
     run -2 rn-ckpt-convert "$FIXTURES/views.pt" -o out.txt
 }
+
+@test "an average or a selection never replaces an input, even one that is named without its extension" {
+    record "{'w': [1.]}" >a.safetensors
+    record "{'w': [3.]}" >b.safetensors
+    run -2 rn-ckpt-convert --average a b -o b.safetensors
+    [[ $output == *"-o would overwrite the input b.safetensors"* ]]
+    run -2 rn-ckpt-convert --select w b -o b.safetensors
+    holds b.safetensors "{'w': [3.]}"
+}

@@ -233,3 +233,42 @@ two() {
     [ "$(rn-dump-dataset in.rns | grep -aoE '"(rn|seq_tag)":"\w+' | cut -d '"' -f 4 | paste -sd ' ')" = 'begin a mark b end' ]
     [ "$(tags in.rns)" = 'a b' ]
 }
+
+@test "-o never replaces a file that the dataset reads, however it is named" {
+    cp odd.rns before.rns
+    ln -s odd.rns link.rns
+    echo "train = 'odd.rns'" >config.py
+    local dataset
+    for dataset in odd.rns link.rns config.py:train "{'class': 'ConcatDataset', 'datasets': ['odd.rns']}" -; do
+        # shellcheck disable=SC2094 # this mistake is the subject
+        run -2 rn-dump-dataset --limit 1 "$dataset" -o odd.rns <odd.rns
+        [[ $output == *"-o would overwrite the input"* ]]
+    done
+    cmp odd.rns before.rns
+    run -2 rn-dump-dataset --stats config.py:train -o config.py
+    grep -q '^train' config.py
+}
+
+@test "-o writes through a link whose file does not exist yet" {
+    mkdir links
+    ln -s ../new.jsonl links/out.jsonl
+    rn-dump-dataset odd.rns -o links/out.jsonl
+    [ -L links/out.jsonl ]
+    [ "$(wc -l <new.jsonl)" -eq 3 ]
+}
+
+@test "with standard error closed, the log does not end up in the output" {
+    needs sndfile
+    python3 - <<'PY'
+import wave
+for name, channels in ("a.wav", 1), ("b.wav", 2):
+    with wave.open(name, "wb") as sound:
+        sound.setparams((channels, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(range(64)))
+PY
+    printf 'audio\na.wav\nb.wav\n' >table.tsv
+    rn-dump-dataset table.tsv -o open.rns 2>log
+    grep -q '2 channels' log
+    rn-dump-dataset table.tsv -o closed.rns 2>&-
+    cmp open.rns closed.rns
+}

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "data/spare.h"
 #include "search/labels.h"
 
 typedef struct {
@@ -34,7 +35,7 @@ RnInput *rn_input_open(const RnForwardJob *job, const RnSchema *expected, RnErro
                                       .shard_count = job->shard_count,
                                       .threads = job->threads > 1 ? job->threads : 0};
     input->dataset = rn_dataset_open_argument(job->dataset, &context, err);
-    if (!input->dataset) {
+    if (!input->dataset || !rn_output_spares_dataset(job->path, job->dataset, input->dataset, err)) {
         rn_input_close(input);
         return NULL;
     }
