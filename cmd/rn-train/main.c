@@ -25,7 +25,7 @@ static bool load_config(RnCli *cli, const Flags *flags, RnConfig *config, RnErro
            (flags->dry_run || console_configure(options.report.log, options.report.log_verbosity, err));
 }
 
-static RnTrainOutcome train(RnCli *cli, const Flags *flags, RnGroup *group, RnError *err) {
+static RnTrainOutcome train(RnCli *cli, const Flags *flags, RnGroup *group, bool *has_started, RnError *err) {
     RnConfig config;
     if (!rn_group_agree(group, load_config(cli, flags, &config, err), err))
         return RN_TRAIN_FAILED;
@@ -37,6 +37,7 @@ static RnTrainOutcome train(RnCli *cli, const Flags *flags, RnGroup *group, RnEr
     RnTrainer *trainer = rn_trainer_new(&config, &setup, err);
     if (!trainer)
         return RN_TRAIN_FAILED;
+    *has_started = true;
     RnBuffer report = {0};
     RnTrainOutcome outcome;
     if (flags->dry_run) {
@@ -92,8 +93,11 @@ int main(int argc, char **argv) {
     RnGroup group;
     const bool joined = rn_group_join(&group, &err);
     console_open(cli.name, group.place.rank);
-    const RnTrainOutcome outcome = joined ? train(&cli, &flags, &group, &err) : RN_TRAIN_FAILED;
+    bool has_started = false;
+    const RnTrainOutcome outcome = joined ? train(&cli, &flags, &group, &has_started, &err) : RN_TRAIN_FAILED;
     const int status = outcome == RN_TRAIN_FAILED ? fail(&cli, &group, &err) : rn_cli_finish(&cli);
     rn_group_leave(&group, outcome == RN_TRAIN_FAILED);
-    return status == 0 && outcome == RN_TRAIN_STOPPED ? STATUS_RUN_ME_AGAIN : status;
+    /* A signal to the whole job also ends the python3 or the filter that the start was waiting for. */
+    const bool start_was_stopped = !has_started && signals_stop;
+    return start_was_stopped || (status == 0 && outcome == RN_TRAIN_STOPPED) ? STATUS_RUN_ME_AGAIN : status;
 }

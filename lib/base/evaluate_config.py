@@ -15,6 +15,7 @@ import ast
 import builtins
 import json
 import os
+import signal
 import sys
 import traceback
 import types
@@ -332,6 +333,8 @@ def evaluate(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # no traceback for Ctrl-C
     os.set_inheritable(CHANNEL, False)
     with open(CHANNEL, "r+b") as channel:
         channel.seek(0)

@@ -158,6 +158,7 @@ save_arpa("upper.arpa", ["AB", "BA"], 1)
 END
     fails_with pieces 'lacks' '"b"' -- rn-forward --search ctc --lm pieces ctc in.rns
     fails_with upper.arpa 'spell none' -- rn-forward --search ctc --lm upper.arpa ctc in.rns
+    fails_with 'spell none' -- rn-forward --search ctc --lm <(cat upper.arpa) ctc in.rns
     fails_with absent -- rn-forward --search ctc --lm absent ctc in.rns
     fails_with 'no input to decode' -- rn-forward --search attention lm --text a
     fails_with 'found 2 numbers' '5 classes' -- rn-forward --search ctc --prior <(echo 0.5 0.5) ctc in.rns

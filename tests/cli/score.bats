@@ -146,3 +146,11 @@ assert abs(got["confidence_low"] - 18.43) < 0.2 and abs(got["confidence_high"] -
     fails_with 'rn-score: standard input: the stream ends' -- \
         sh -c 'printf "\100\0\0\0\0\0\0\0{    " | rn-score references -'
 }
+
+@test "word times are not scored as text" {
+    echo 'a one' >references
+    echo 'a 1 0.220 0.020 one 0.059' >words
+    fails_with words:1: CTM -- rn-score references words
+    echo 'a 1 0.220 0.020 one two three' >numbers
+    rn-score numbers numbers
+}

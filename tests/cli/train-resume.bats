@@ -206,3 +206,12 @@ use_slurm() {
     [[ $output == *"from out/model.002.safetensors"* ]]
     holds 'close(tensors("out/model.003.safetensors"), json.load(open("expected.json"))["weights"], 1e-4)'
 }
+
+@test "a signal to the whole job during the start also exits with 75" {
+    local name
+    for name in SIGTERM SIGINT; do
+        echo "import os, signal; os.kill(os.getppid(), signal.$name); os.kill(os.getpid(), signal.$name); 1 / 0" >job.py
+        run -75 rn-train config.py job.py
+        [ "${#lines[@]}" -eq 1 ]
+    done
+}

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/map.h"
@@ -34,6 +35,9 @@ typedef struct {
 } Reader;
 
 bool rn_arpa_recognise(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return true; /* a look would use its start up */
     char head[HEAD_SIZE];
     FILE *file = fopen(path, "rb");
     if (!file)

@@ -5,7 +5,7 @@
 
 typedef struct RnArpa RnArpa;
 
-bool rn_arpa_recognise(const char *path); /* by its content; it may be gzipped */
+bool rn_arpa_recognise(const char *path); /* by its content, which may be gzipped; a pipe counts as one */
 RN_MUST_USE RnArpa *rn_arpa_open(const char *path, RnError *err);
 void rn_arpa_free(RnArpa *arpa); /* accepts NULL */
 

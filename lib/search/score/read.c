@@ -118,6 +118,13 @@ static long take_rank(char **text) {
     return rank;
 }
 
+/* Whether what follows a tag is a CTM's channel, start, duration, word and perhaps confidence. */
+static bool is_word_time(const char *text) {
+    int end = 0;
+    sscanf(text, "%*1[12AB] %*[0-9].%*[0-9] %*[0-9].%*[0-9] %*s%n %*[0-9.]%n", &end, &end);
+    return end > 0 && !text[end];
+}
+
 /* With a tab in the line, the tag ends there and both sides have escapes. Otherwise it ends at the first space. */
 static bool read_tagged_line(RnTranscripts *into, char *line, int number, RnError *err) {
     line += strspn(line, " ");
@@ -128,6 +135,8 @@ static bool read_tagged_line(RnTranscripts *into, char *line, int number, RnErro
     if (*text)
         *text++ = '\0';
     if (!has_tab) {
+        if (into->first.count == 0 && is_word_time(text))
+            return rn_fail(err, "found word times (CTM), expected a tag and a whole text");
         rn_transcripts_add(into, line, text, number);
         return true;
     }
