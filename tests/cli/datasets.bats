@@ -229,3 +229,9 @@ PY
     printf '\2' | dd of=scattered.hdf bs=1 seek=$((leaf + 24)) conv=notrunc status=none
     fails_with 'scattered.hdf: inputs: damaged' -- dump scattered.hdf
 }
+
+@test "a template may have its placeholder in brackets" {
+    rn-dump-dataset "$(distributed "'files': ['a.hdf', 'b.hdf']")" -o plain.rns
+    rn-dump-dataset "{'class': 'DistributeFilesDataset', 'files': ['a.hdf', 'b.hdf'],
+                      'dataset': {'class': 'HDFDataset', 'files': ['\$files']}}" | cmp - plain.rns
+}

@@ -333,3 +333,13 @@ END
     run -0 rn-forward --search ctc --prior-scale 1 ctc in.rns
     [[ $output == *'prior_scale has no effect without --prior'* ]]
 }
+
+@test "scores that overflow name their sequence" {
+    py <<'END'
+network = {"output": {"class": "Linear", "from": "data", "out_dim": 5, "with_bias": False}}
+save_model("steep", {"output.weight": 1e38 * np.eye(5)}, {"network": network, "search": {"ctc": "output"}},
+           {"data": {"dim": 5}})
+END
+    fails_with 'sequence "long"' 'not finite' -- rn-forward --search ctc steep first.rns
+    fails_with 'sequences from "long" to' 'not finite' -- rn-forward --search ctc steep in.rns
+}

@@ -188,6 +188,8 @@ static bool is_placeholder(const RnValue *value) {
 static const RnValue *fill_in(Template *template, const RnValue *value, RnError *err) {
     if (is_placeholder(value))
         return list_files(template, value, err);
+    if (value->kind == RN_VALUE_LIST && value->count == 1 && is_placeholder(value->items[0]))
+        return list_files(template, value->items[0], err); /* ["$files"] can mean nothing else */
     if (value->kind != RN_VALUE_LIST && value->kind != RN_VALUE_DICT)
         return value;
     const RnValue *parts = rn_value_get(value, "partition_epoch");

@@ -1,5 +1,7 @@
 #include "search/forward/forward.h"
 
+#include <string.h>
+
 #include "base/log.h"
 #include "search/forward/intake.h"
 #include "search/forward/task.h"
@@ -18,11 +20,20 @@ typedef struct {
     RnIntake *intake;
 } Run;
 
+/* For a fault that a search finds in the network's scores. The network's own errors name their batch. */
+static bool name_batch(const RnRecord *records, size_t count, RnError *err) {
+    if (err->kind != RN_ERROR_FAILED || strstr(err->message, "(batch: ") || strstr(err->message, "sequence \""))
+        return false;
+    return count == 1
+               ? rn_wrap(err, "sequence \"%s\"", records[0].tag)
+               : rn_wrap(err, "the %zu sequences from \"%s\" to \"%s\"", count, records[0].tag, records[count - 1].tag);
+}
+
 bool rn_task_run(RnTask *task, RnRecord *records, size_t count, bool may_split, RnError *err) {
     if (task->compute(task, records, count, err))
         return task->write(task, records, count, err);
     if (err->kind != RN_ERROR_MEMORY || !may_split || count == 1)
-        return false;
+        return name_batch(records, count, err);
     rn_log(RN_LOG_INFO, "a batch of %zu sequences ran out of memory, and is split", count);
     *err = (RnError){0};
     const size_t half = count / 2;
