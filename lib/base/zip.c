@@ -37,6 +37,7 @@ struct RnZip {
     NameHash *hashes;        /* sorted */
     Listing *listing;        /* NULL if unlisted */
     RnArena names;
+    bool may_lack_crcs;
     pthread_mutex_t libzip_lock;
     void *libzip;
 };
@@ -343,6 +344,10 @@ static bool unpack(RnZip *zip, int64_t member, const Entry *entry, Checker *chec
 }
 
 /* `room` is a buffer that is to be made large enough at once, or NULL. */
+void rn_zip_allow_missing_crcs(RnZip *zip) {
+    zip->may_lack_crcs = true;
+}
+
 static bool stream_member(RnZip *zip, int64_t member, Checker checker, RnBuffer *room, RnError *err) {
     Window window = {0};
     Entry entry;
@@ -354,7 +359,7 @@ static bool stream_member(RnZip *zip, int64_t member, Checker checker, RnBuffer 
              unpack(zip, member, &entry, &checker, err);
         if (ok && checker.size != entry.size)
             ok = rn_fail(err, "damaged: it has %" PRIu64 " bytes, expected %" PRIu64, checker.size, entry.size);
-        if (ok && checker.crc != entry.crc)
+        if (ok && checker.crc != entry.crc && (entry.crc != 0 || !zip->may_lack_crcs))
             ok = rn_fail(err, "damaged: its CRC is %08x, expected %08x", checker.crc, entry.crc);
         if (!ok)
             rn_wrap(err, "member \"%.*s\"", (int)entry.name_size, entry.name);

@@ -12,6 +12,8 @@ int64_t rn_zip_count(const RnZip *zip);
 const char *rn_zip_name(const RnZip *zip, int64_t member);
 uint64_t rn_zip_size(const RnZip *zip, int64_t member);
 int64_t rn_zip_find(const RnZip *zip, const char *name); /* -1 if absent */
+/* From now on, a CRC of 0 means that the writer computed none. */
+void rn_zip_allow_missing_crcs(RnZip *zip);
 /* Appends the member's bytes, after checking their CRC. Safe, and parallel, from several threads. */
 RN_MUST_USE bool rn_zip_read(RnZip *zip, int64_t member, RnBuffer *into, RnError *err);
 /* The same in pieces, for a member that need not fit in memory. The CRC is checked after the last piece. */

@@ -55,6 +55,7 @@ static const RnValue *read_zip(RnCkpt *ckpt, RnError *err) {
     int64_t member = find_pickle(ckpt->zip);
     const char *name = rn_zip_name(ckpt->zip, member);
     reader->folder = rn_arena_strndup(&ckpt->arena, name, strcspn(name, "/") + 1);
+    rn_zip_allow_missing_crcs(ckpt->zip); /* torch.serialization.set_crc32_options(False) */
     RnBuffer pickle = {0};
     const RnValue *root = NULL;
     size_t used;

@@ -40,7 +40,7 @@ static void assert_text(const RnCkpt *ckpt, const char *name, const char *expect
 
 static void torch_views_are_read_in_both_formats(void **state) {
     (void)state;
-    static const char *const names[] = {FIXTURES "views", FIXTURES "legacy.pt"};
+    static const char *const names[] = {FIXTURES "views", FIXTURES "legacy.pt", FIXTURES "no-crcs.pt"};
     for (size_t i = 0; i < RN_COUNT(names); i++) {
         RnCkpt *ckpt = open_ok(names[i], NULL);
         assert_tensor(ckpt, "whole", "float32 [3, 4] 0 1 2 3 4 5 6 7 8 9 10 11");
