@@ -69,6 +69,7 @@ def audio_cases() -> list[Spec]:
         *(oggzip("wav.zip", audio=audio) for audio in options),
         oggzip("packed.zip", audio=few | {"features": "log_mel_filterbank"}),
         oggzip("stereo.zip", audio=stereo),
+        oggzip("stereo.zip", audio=stereo | {"preemphasis": 0.9}),
     ]
 
 

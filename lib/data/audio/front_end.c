@@ -61,7 +61,10 @@ const RnOptionSpec rn_audio_options[] = {
     RN_OPT_INT(RnFrontEnd, num_channels, RN_RANGE(1, 1024),
                .help = "keep the channels of samples apart; files must have this many"),
     RN_OPT_BOOL(RnFrontEnd, peak_normalization, .fallback = "True", .help = "scale the largest sample to 1"),
-    RN_OPT_FLOAT(RnFrontEnd, preemphasis, RN_RANGE(-1, 1), .help = "first subtract this much of the previous sample"),
+    RN_OPT_FLOAT(
+        RnFrontEnd, preemphasis, RN_RANGE(-1, 1),
+        .help =
+            "first subtract this much of the previous sample; with several channels, as in RETURNN, of the previous channel"),
     RN_OPT_FLOATS(RnFrontEnd, speed_perturbation, RN_RANGE(0.25, 4),
                   .help = "speeds, as in [0.9, 1.0, 1.1]; one is drawn for each sequence and epoch"),
     RN_OPT_VALUE(RnFrontEnd, random_permute, .keys = rn_perturb_options,

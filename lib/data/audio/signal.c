@@ -10,12 +10,13 @@ RN_FOR_EACH_ISA static void fill(const RnSignal *signal, ptrdiff_t begin, ptrdif
     const float *in = signal->samples;
     const ptrdiff_t channels = signal->channels;
     const double emphasis = signal->emphasis, gain = signal->gain;
-    for (ptrdiff_t i = begin; i < RN_MIN(end, channels); i++)
-        out[i - begin] = in[i] * gain;
-    const ptrdiff_t first_emphasised = RN_MAX(begin, channels);
 #pragma omp simd
-    for (ptrdiff_t i = first_emphasised; i < end; i++)
-        out[i - begin] = (in[i] - emphasis * in[i - channels]) * gain;
+    for (ptrdiff_t i = RN_MAX(begin, 1); i < end; i++)
+        out[i - begin] = (in[i] - emphasis * in[i - 1]) * gain;
+    /* With several channels RETURNN emphasises across them, so each frame's first has nothing before it. */
+    const ptrdiff_t period = channels > 1 ? channels : signal->count;
+    for (ptrdiff_t i = (begin + period - 1) / period * period; i < end; i += period)
+        out[i - begin] = in[i] * gain;
 }
 
 void rn_signal_stretch(const RnSignal *signal, ptrdiff_t first, ptrdiff_t count, double *out) {

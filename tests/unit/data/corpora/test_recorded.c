@@ -62,7 +62,7 @@ static void every_recorded_dataset_reads_as_in_returnn(void **state) {
             compare_record(&got[i], want->items[i]);
     }
     rn_buffer_free(&dataset);
-    assert_int_equal(cases, 22);
+    assert_int_equal(cases, 23);
 }
 
 static void files_are_known_by_their_content(void **state) {
