@@ -94,21 +94,30 @@ bool rn_params_set(RnParams *params, const RnParam *param, const RnArray *array,
     return ok;
 }
 
-static bool load_param(RnParams *params, const RnParam *param, const RnRecord *tensors, size_t *used, RnError *err) {
+bool rn_param_check_ties(const RnParam *param, const RnRecord *tensors, RnError *err) {
     const RnArray *first = NULL;
     for (size_t i = 0; i <= param->aliases.count; i++) {
         const RnArray *array = rn_record_array(tensors, name_at(param, i));
         if (!array)
             continue;
-        ++*used;
         if (first && (rn_array_bytes(first) != rn_array_bytes(array) ||
                       memcmp(first->data, array->data, rn_array_bytes(array)) != 0))
             return rn_fail(err, "parameters %s and %s differ, but the network ties them", param->name,
                            name_at(param, i));
         first = array;
     }
-    if (first)
-        return rn_params_set(params, param, first, err);
+    return true;
+}
+
+static bool load_param(RnParams *params, const RnParam *param, const RnRecord *tensors, size_t *used, RnError *err) {
+    const RnArray *found = NULL;
+    for (size_t i = 0; i <= param->aliases.count; i++) {
+        const RnArray *array = rn_record_array(tensors, name_at(param, i));
+        *used += array != NULL;
+        found = found ? found : array;
+    }
+    if (found)
+        return rn_param_check_ties(param, tensors, err) && rn_params_set(params, param, found, err);
     RnNearest nearest = {.wanted = param->name};
     for (size_t i = 0; i < tensors->arrays.count; i++)
         if (!rn_params_find(params, tensors->arrays.items[i].name))

@@ -41,4 +41,6 @@ RN_MUST_USE bool rn_params_set(RnParams *params, const RnParam *param, const RnA
 /* Sets every parameter from the tensor of its name. One that is missing is an error; tensors left over get a warning.
  */
 RN_MUST_USE bool rn_params_load(RnParams *params, const RnRecord *tensors, RnError *err);
+/* Fails if the tensors under the names of a tied parameter differ. */
+RN_MUST_USE bool rn_param_check_ties(const RnParam *param, const RnRecord *tensors, RnError *err);
 void rn_params_free(RnParams *params);

@@ -58,7 +58,7 @@ static bool load_main(Loader *loader, const RnRecord *tensors, const char *path,
         for (size_t k = 0; !array && rn_param_name(param, k); k++)
             array = rn_record_array(tensors, rn_param_name(param, k));
         loader->fates[i] = (Fate){.loaded = array, .wanted_from = path};
-        if (array && !rn_params_set(params, param, array, err))
+        if (array && !(rn_param_check_ties(param, tensors, err) && rn_params_set(params, param, array, err)))
             return rn_wrap(err, "%s", path);
     }
     size_t unused = 0;

@@ -104,3 +104,11 @@ NEW='tensors("out/model.001.safetensors")'
     rn-train "$ROOT/examples/grow/small.py" "$ROOT/examples/grow/large.py"
     holds 'epochs("out/large.learning_rates")[2]["dev_loss_ce"] < epochs("out/small.learning_rates")[1]["dev_loss_ce"]'
 }
+
+@test "weights that differ are not imported into a network that ties them" {
+    configure 'network = {"output": {"class": "Linear", "from": "data"}, "twin": {"class": "Linear", "from": "data", "out_dim": 2}}'
+    train_base
+    configure 'network["twin"]["share"] = "output"'
+    run -1 rn-train config.py ++import_model_train_epoch1 base/model.002.safetensors
+    [[ $output == *"output.weight and twin.weight differ"* ]]
+}
