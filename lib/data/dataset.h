@@ -11,6 +11,7 @@ typedef struct {
      * with the vocabulary of the key `classes`. */
     const RnSchema *expected;
     bool make_vocab;    /* text with no vocabulary from anywhere gets one of its characters, with label 0 kept free */
+    bool skips_classes; /* but not where that would add the key `classes` to those of the dataset's class */
     bool tags_and_text; /* only tags and texts will be read, so audio need not be opened */
     /* The default of seq_ordering, for the outermost dataset only. RETURNN opens `train` with the config's `batching`,
      * `dev` and `eval` with "sorted", and those in `eval_datasets` with none. Nothing else differs: a dev set keeps its

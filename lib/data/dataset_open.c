@@ -195,8 +195,8 @@ static bool prepare_reading_in_turn(RnDataset *dataset, RnError *err) {
 static bool lacks_vocab(const RnDataset *dataset) {
     const RnKey *raw = rn_schema_find(&dataset->given, "raw"),
                 *expected = rn_schema_find(&dataset->expected, "classes");
-    return dataset->context.make_vocab && !dataset->context.tags_and_text && raw && raw->is_text &&
-           !rn_schema_find(&dataset->given, "classes") && !(expected && expected->vocab) &&
+    return dataset->context.make_vocab && !dataset->context.skips_classes && !dataset->context.tags_and_text && raw &&
+           raw->is_text && !rn_schema_find(&dataset->given, "classes") && !(expected && expected->vocab) &&
            (dataset->has_random_access || dataset->type->orders_itself);
 }
 

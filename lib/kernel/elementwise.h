@@ -28,8 +28,14 @@ typedef enum {
     RN_ABS,
     RN_SIN,
     RN_COS,
+    RN_SELU,
+    RN_LOG_SIGMOID,
     RN_UNARY_COUNT
 } RnUnaryOp;
+
+/* SELU is RN_SELU_SLOPE * x above 0, and RN_SELU_DEPTH * (exp(x) - 1) below. */
+#define RN_SELU_SLOPE 1.05070099f
+#define RN_SELU_DEPTH 1.75809934f
 
 /* y = scale * dropout(op(x)) + shift. y may be x. */
 typedef struct {

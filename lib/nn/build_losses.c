@@ -47,7 +47,8 @@ static bool find_class(RnLoss *loss, const char *spelling, RnError *err) {
     return rn_fail_unknown(err, "class", &nearest);
 }
 
-static bool read_loss(RnArena *arena, RnLoss *loss, RnError *err) {
+static bool read_loss(RnNetwork *network, RnLoss *loss, RnError *err) {
+    RnArena *arena = &network->arena;
     Common common = {0};
     if (!rn_options_read(arena, rn_loss_common_options, loss->spec, &common, err) ||
         !find_class(loss, common.class_name, err))
@@ -68,7 +69,8 @@ static bool read_loss(RnArena *arena, RnLoss *loss, RnError *err) {
     loss->target_name = loss->type->wanted_dim ? common.target : NULL;
     loss->normalised = common.use_normalized_loss;
     loss->info.from = common.from;
-    loss->info.target_key = loss->target_name && rn_input_parse(loss->target_name, &input) ? input.key : NULL;
+    loss->info.target_key =
+        loss->target_name && rn_network_parse_input(network, loss->target_name, &input) ? input.key : NULL;
     loss->info.scale = common.scale;
     loss->info.as_error = common.as_error;
     loss->info.blank = -1;
@@ -83,7 +85,7 @@ static bool blame(const RnLoss *loss, RnError *err) {
 /* False with no error if the target is a node. */
 static bool target_shape(const RnNetwork *network, const RnLoss *loss, RnShape *shape, RnError *err) {
     RnInput input;
-    return loss->target_name && rn_input_parse(loss->target_name, &input) &&
+    return loss->target_name && rn_network_parse_input(network, loss->target_name, &input) &&
            rn_input_shape(network->data, &input, shape, err);
 }
 
@@ -98,7 +100,7 @@ bool rn_network_read_losses(RnNetwork *network, RnError *err) {
         RnLoss loss = {.info.name = losses->keys[i]->string, .spec = losses->items[i]};
         loss.path = rn_arena_format(&network->arena, "loss %s", loss.info.name);
         RnShape shape;
-        if (!read_loss(&network->arena, &loss, err) || (!target_shape(network, &loss, &shape, err) && err->kind))
+        if (!read_loss(network, &loss, err) || (!target_shape(network, &loss, &shape, err) && err->kind))
             return blame(&loss, err);
         RN_PUSH(&network->losses, loss);
     }

@@ -15,6 +15,13 @@ static RnModule *add_input(RnNetwork *network, RnInput input, RnError *err) {
     module = rn_module_new(network, NULL, path);
     if (!rn_input_shape(network->data, &input, &module->shape, err))
         return NULL;
+    /* With no bos:KEY to be one step ahead of, it is an input like any other, such as a source text with its end. */
+    const RnValue *nodes = network->options.network;
+    if (input.form == RN_INPUT_EOS && rn_spec_mentions(nodes, path) &&
+        !rn_spec_mentions(nodes, rn_arena_format(&network->arena, "bos:%s", input.key))) {
+        module->shape.labels = false;
+        module->shape.frames = true;
+    }
     input.key = rn_schema_set(&network->schema, rn_schema_find(network->data, input.key))->name;
     module->type = &rn_module_input;
     module->self = rn_arena_copy(&network->arena, &input, sizeof input);
@@ -132,7 +139,7 @@ RnModule *rn_network_resolve(RnNetwork *network, const char *name, RnError *err)
     RnInput input;
     if (module)
         return module;
-    if (rn_input_parse(name, &input))
+    if (rn_network_parse_input(network, name, &input))
         return add_input(network, input, err);
     if (rn_has_prefix(name, RN_PREVIOUS_PREFIX))
         return add_previous(network, name);

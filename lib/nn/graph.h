@@ -68,6 +68,9 @@ typedef struct {
 } RnInput;
 extern const RnModuleType rn_module_input;
 bool rn_input_parse(const char *name, RnInput *input); /* false if the name is no input's */
+/* The same, and a data key's bare name counts too unless a node has it. */
+bool rn_network_parse_input(const RnNetwork *network, const char *name, RnInput *input);
+bool rn_spec_mentions(const RnValue *spec, const char *source); /* as a string at any depth */
 bool rn_input_shape(const RnSchema *schema, const RnInput *input, RnShape *shape, RnError *err);
 static inline const RnInput *rn_module_as_input(const RnModule *module) {
     return module->type == &rn_module_input ? module->self : NULL;

@@ -16,6 +16,13 @@ bool rn_input_parse(const char *name, RnInput *input) {
     return strcmp(name, "data") == 0;
 }
 
+bool rn_network_parse_input(const RnNetwork *network, const char *name, RnInput *input) {
+    if (rn_input_parse(name, input))
+        return true;
+    input->key = name;
+    return !rn_value_get(network->options.network, name) && rn_schema_find(network->data, name);
+}
+
 static bool has_time(const RnKey *key) {
     return key->ndim > 0 && key->shape[0] == RN_DYNAMIC;
 }

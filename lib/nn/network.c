@@ -14,6 +14,38 @@ const RnOptionSpec rn_network_options[] = {
     {0},
 };
 
+static bool is_source_of(const RnValue *nodes, const char *source, const char *key) {
+    RnInput input;
+    return rn_input_parse(source, &input) ? strcmp(input.key, key) == 0
+                                          : strcmp(source, key) == 0 && !rn_value_get(nodes, key);
+}
+
+bool rn_spec_mentions(const RnValue *spec, const char *source) {
+    if (rn_value_is(spec, RN_VALUE_STRING))
+        return strcmp(spec->string, source) == 0;
+    const bool has_items = rn_value_is(spec, RN_VALUE_LIST) || rn_value_is(spec, RN_VALUE_DICT);
+    for (size_t i = 0; has_items && i < spec->count; i++)
+        if (rn_spec_mentions(spec->items[i], source))
+            return true;
+    return false;
+}
+
+bool rn_network_names_classes(const RnValue *config) {
+    const RnValue *nodes = rn_value_get(config, "network"), *losses = rn_value_get(config, "losses");
+    for (size_t i = 0; rn_value_is(losses, RN_VALUE_DICT) && i < losses->count; i++) {
+        const char *class_name = rn_value_get_string(losses->items[i], "class");
+        const bool has_default_target =
+            class_name && strcmp(rn_class_name(class_name), "as_is") != 0 && !rn_value_get(losses->items[i], "target");
+        if (has_default_target)
+            return true;
+    }
+    static const char *const spellings[] = {"classes", "data:classes", "bos:classes", "eos:classes"};
+    for (size_t i = 0; i < RN_COUNT(spellings); i++)
+        if (rn_spec_mentions(nodes, spellings[i]) || rn_spec_mentions(losses, spellings[i]))
+            return true;
+    return false;
+}
+
 int64_t rn_network_sampling_rate(const RnValue *config, const char *key) {
     const RnValue *nodes = rn_value_get(config, "network");
     for (size_t i = 0; rn_value_is(nodes, RN_VALUE_DICT) && i < nodes->count; i++) {
@@ -22,10 +54,8 @@ int64_t rn_network_sampling_rate(const RnValue *config, const char *key) {
                       *rate = rn_value_get(nodes->items[i], "sampling_rate");
         if (rn_value_is(from, RN_VALUE_LIST) && from->count == 1)
             from = from->items[0];
-        RnInput input;
         if (class_name && strcmp(rn_class_name(class_name), "log_mel_filterbank_from_raw") == 0 &&
-            rn_input_parse(rn_value_is(from, RN_VALUE_STRING) ? from->string : "data", &input) &&
-            strcmp(input.key, key) == 0) {
+            is_source_of(nodes, rn_value_is(from, RN_VALUE_STRING) ? from->string : "data", key)) {
             const double asked = rn_value_is_number(rate) ? rn_value_number(rate) : DEFAULT_SAMPLING_RATE;
             return asked >= 1 && asked <= RN_MAX_DIM ? (int64_t)asked : 0;
         }

@@ -33,6 +33,8 @@ extern const RnOptionSpec rn_network_options[];
 
 /* The sampling rate that the config's features ask of a data key, or 0. Datasets need it before there is a schema. */
 int64_t rn_network_sampling_rate(const RnValue *config, const char *key);
+/* Likewise: false if no node or loss of the config can read the data key `classes`. */
+bool rn_network_names_classes(const RnValue *config);
 
 /* config is the dict of top-level keys. Neither it nor the schema is kept. */
 RN_MUST_USE RnNetwork *rn_network_build(const RnValue *config, const RnSchema *schema, RnError *err);

@@ -34,7 +34,7 @@ static bool find_inside(RnStepper *stepper, RnError *err) {
             continue;
         if (input && input->form == RN_INPUT_BOS && !stepper->labels)
             stepper->labels = module;
-        else if (module->mixes_labels || (input && input->form != RN_INPUT_DATA))
+        else if (module->mixes_labels || (input && module->shape.labels))
             fault = fault ? fault : module;
         stepper->inside[i] = module->shape.labels && !module->parent;
     }

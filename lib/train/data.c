@@ -61,6 +61,8 @@ static bool open_train_set(RnTrainData *data, const RnDataRequest *request, RnEr
     }
     if (rn_dataset_read_extern_data(&expected, options->extern_data, err)) {
         add_sampling_rates(&expected, request->config);
+        /* Labels that nothing reads would still count against batch_size and the length limits. */
+        context.skips_classes = !rn_schema_find(&expected, "classes") && !rn_network_names_classes(request->config);
         if (!(data->train.dataset = rn_dataset_open(options->train, &context, err)))
             rn_wrap(err, "train");
     }

@@ -71,6 +71,7 @@ static const RnOptimizerType *find_type(const char *class_name, RnError *err) {
 /* A class that this network lacks is fine, since recipes share one blacklist. PyTorch's never match, as in RETURNN. */
 static bool check_blacklisted(const char *class_name, const RnParams *params, RnError *err) {
     static const char *const usual[] = {"BatchNorm",
+                                        "CausalSelfAttention",
                                         "Conv1d",
                                         "Conv2d",
                                         "Conv3d",
@@ -85,6 +86,7 @@ static bool check_blacklisted(const char *class_name, const RnParams *params, Rn
                                         "RelPosCausalSelfAttention",
                                         "RelPosSelfAttention",
                                         "RMSNorm",
+                                        "SelfAttentionBase",
                                         "TransposedConv1d",
                                         "TransposedConv2d",
                                         "TransposedConv3d",
@@ -98,10 +100,24 @@ static bool check_blacklisted(const char *class_name, const RnParams *params, Rn
            rn_fail_unknown(err, "class in weight_decay_modules_blacklist", &nearest);
 }
 
+/* RETURNN's classes that own parameters and derive from another. */
+static bool is_kind_of(const char *class_name, const char *listed) {
+    static const struct {
+        const char *derived, *base;
+    } kinds[] = {{"ZoneoutLSTM", "LSTM"},
+                 {"RelPosSelfAttention", "SelfAttentionBase"},
+                 {"RelPosCausalSelfAttention", "SelfAttentionBase"},
+                 {"RelPosCausalSelfAttention", "CausalSelfAttention"}};
+    for (size_t i = 0; i < RN_COUNT(kinds); i++)
+        if (!strcmp(class_name, kinds[i].derived) && !strcmp(listed, kinds[i].base))
+            return true;
+    return !strcmp(class_name, listed);
+}
+
 static bool is_blacklisted(const Common *common, const RnParam *param) {
     for (size_t i = 0; i < common->weight_decay_modules_blacklist.count; i++) {
         const char *name = common->weight_decay_modules_blacklist.items[i];
-        if (!rn_has_prefix(name, "torch.") && !strcmp(without_module(name), param->module_class))
+        if (!rn_has_prefix(name, "torch.") && is_kind_of(param->module_class, without_module(name)))
             return true;
     }
     return false;

@@ -163,3 +163,28 @@ load train_helpers
     [ "$(grep -c '^  thread' log)" -ge 2 ]
     run -1 grep 'no answer' log
 }
+
+@test "only the labels that a dataset gives fill its batches, and not the characters of its text" {
+    printf '%s\n' 'first second' 'second second' 'first first' 'second first' >text
+    configure 'train = {"class": "LmDataset", "corpus_file": "text", "orth_vocab": {"labels": ["UNK", "first", "second"]}}' \
+        'dev = None' 'batch_size = 4' 'max_seq_length = 3' 'num_epochs = 1' \
+        'network = {"output": {"class": "Linear", "from": "bos:data"}}' \
+        'losses = {"ce": {"class": "cross_entropy", "target": "eos:data"}}'
+    run -0 rn-train config.py
+    [[ $output == *", 2 steps"* ]]
+}
+
+@test "a loss may name its target by the data key alone" {
+    train_unbroken rn-train
+    rn-train config.py ++losses '{"ce": {"class": "cross_entropy", "target": "classes"}}'
+    cmp out/learning_rates unbroken/learning_rates
+}
+
+@test "the weight decay's blacklist covers derived classes" {
+    configure 'network["encoder"] = {"class": "ZoneoutLSTM", "from": "data", "out_dim": 2}' 'num_epochs = 1' \
+        'optimizer = {"class": "adamw", "weight_decay": 5, "weight_decay_modules_blacklist": ["rf.ZoneoutLSTM"]}'
+    train_unbroken rn-train
+    configure 'optimizer["weight_decay_modules_blacklist"] = ["rf.LSTM"]'
+    rn-train config.py
+    cmp out/learning_rates unbroken/learning_rates
+}

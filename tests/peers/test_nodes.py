@@ -181,6 +181,12 @@ def test_group_norm(groups):
     check(node, lambda x, time: (module(x), [time, channels]), module, [channels])
 
 
+def test_spatial_group_norm():
+    module = rf.GroupNormSpatial(CHANNELS, num_groups=2)
+    node = {"class": "GroupNormSpatial", "num_groups": 2}
+    check(node, lambda x, time: (module(x, spatial_dim=time), [time, CHANNELS]), module)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -287,7 +293,9 @@ def test_slice(axis, options):
     check({"class": "slice", "axis": axis, **options}, reference)
 
 
-@pytest.mark.parametrize("name", ["relu", "sigmoid", "tanh", "swish", "gelu", "relu_square", "elu"])
+@pytest.mark.parametrize(
+    "name", ["relu", "sigmoid", "tanh", "swish", "gelu", "relu_square", "elu", "selu", "log_sigmoid"]
+)
 def test_function(name):
     check({"class": name}, lambda x, time: (getattr(rf, name)(x), [time, CHANNELS]))
 

@@ -62,6 +62,7 @@ static bool open_part(RnPart *part, const RnDatasetSetup *setup, const RnValue *
     }
     context.expected = context.expected ? &expected : NULL;
     context.make_vocab &= gives_classes;
+    context.skips_classes = false;
     part->dataset = rn_dataset_open_child(setup, spec, &context, err);
     rn_schema_free(&expected);
     return part->dataset || rn_wrap(err, "dataset \"%s\"", part->name);

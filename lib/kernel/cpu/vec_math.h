@@ -133,6 +133,12 @@ RN_INLINE RnVec rn_vec_apply(RnUnaryOp op, RnVec x, RnVec *slope) {
     case RN_SOFTPLUS:
         *slope = rn_vec_sigmoid(x);
         return rn_vec_max(zero, x) + rn_vec_log1p(rn_vec_exp(-rn_vec_abs(x)));
+    case RN_SELU:
+        *slope = rn_vec_select(off, RN_SELU_DEPTH * rn_vec_exp(x), rn_vec_splat(RN_SELU_SLOPE));
+        return rn_vec_select(off, RN_SELU_DEPTH * rn_vec_expm1(x), RN_SELU_SLOPE * x);
+    case RN_LOG_SIGMOID:
+        *slope = rn_vec_sigmoid(-x);
+        return -(rn_vec_max(zero, -x) + rn_vec_log1p(rn_vec_exp(-rn_vec_abs(x))));
     case RN_EXP:
         *slope = rn_vec_exp(x);
         return *slope;

@@ -31,6 +31,11 @@ __device__ __noinline__ static RnPoint rn_activate_rare(RnUnaryOp op, float x) {
         return x <= 0 ? RnPoint{expm1f(x), expf(x)} : RnPoint{x, 1};
     case RN_SOFTPLUS:
         return {(x <= 0 ? 0.0f : x) + log1pf(expf(-fabsf(x))), rn_sigmoid(x)};
+    case RN_SELU:
+        return x <= 0 ? RnPoint{RN_SELU_DEPTH * expm1f(x), RN_SELU_DEPTH * expf(x)}
+                      : RnPoint{RN_SELU_SLOPE * x, RN_SELU_SLOPE};
+    case RN_LOG_SIGMOID:
+        return {(x >= 0 ? 0.0f : x) - log1pf(expf(-fabsf(x))), rn_sigmoid(-x)};
     case RN_EXP:
         y = expf(x);
         return {y, y};

@@ -5,6 +5,7 @@
 typedef struct {
     int64_t out_dim, num_layers;
     double input_embedding_scale, input_dropout;
+    bool input_projection;
     const RnValue *input_layer, *pos_enc, *encoder_layer, *encoder_layer_opts;
     const RnValue *ff_dim, *ff_activation, *dropout, *conv_kernel_size, *conv_norm, *num_heads, *att_dropout;
 
@@ -16,6 +17,8 @@ static const RnOptionSpec options[] = {
     RN_OPT_INT(Conformer, out_dim, .fallback = "512", RN_DIM_RANGE, .help = "the layers' channels"),
     RN_OPT_INT(Conformer, num_layers, .required = true, RN_RANGE(0, RN_MAX_LAYERS), .help = "the number of layers"),
     RN_OPT_VALUE(Conformer, input_layer, .help = "a front end such as ConformerConvSubsample"),
+    RN_OPT_BOOL(Conformer, input_projection, .fallback = "True",
+                .help = "False leaves out the projection to out_dim, as RETURNN does for an input with that very Dim"),
     RN_OPT_VALUE(Conformer, pos_enc,
                  .help = "absolute positions, such as \"sinusoidal_positional_encoding\"; default none"),
     RN_OPT_FLOAT(Conformer, input_embedding_scale, RN_AT_LEAST(1e-30),
@@ -40,9 +43,14 @@ static void init(void *self, RnBuild *build) {
         m->input_embedding_scale = m->pos_enc ? sqrt((double)m->out_dim) : 1;
     if (m->input_layer)
         m->front = RN_CHILD(build, "input_layer", NULL, build->in, .spec = m->input_layer);
-    m->projection =
-        rn_build_linear(build, "input_projection", m->front ? &m->front->shape : build->in, m->out_dim, false);
-    const RnShape *inner = &m->projection->shape;
+    const RnShape *inner = m->front ? &m->front->shape : build->in;
+    if (m->input_projection) {
+        m->projection = rn_build_linear(build, "input_projection", inner, m->out_dim, false);
+        inner = &m->projection->shape;
+    } else if (rn_axes_channels(&inner->axes) != m->out_dim) {
+        rn_build_fail(build, "without input_projection the layers get %s, expected %lld channels",
+                      rn_shape_describe(inner).text, (long long)m->out_dim);
+    }
     if (m->pos_enc)
         m->positions = RN_BLOCK(build, "pos_enc", NULL, inner, .spec = m->pos_enc);
     const RnChild layer = {.name = "encoder_layer",

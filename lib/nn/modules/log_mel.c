@@ -60,10 +60,11 @@ static void make_window(const void *recipe, void *table) {
         ((float *)table)[i] = (float)(0.5 - 0.5 * cos(2 * M_PI * (double)i / (double)period));
 }
 
-/* The filters' corners lie evenly on the mel scale, from 0 to half the sampling rate. The result is in FFT bins. */
+/* The filters' corners lie evenly on the mel scale, from 0 to half the sampling rate. The result is in FFT bins,
+ * of which the last counts as half the rate, also for an FFT of odd length. */
 static float corner(const Bank *bank, int64_t index) {
     const double rate = (double)bank->sampling_rate, share = (double)index / (double)(bank->mels + 1);
-    return (float)(700 * expm1(share * log1p(rate / 2 / 700)) * (double)bank->fft_length / rate);
+    return (float)(700 * expm1(share * log1p(rate / 2 / 700)) * (double)(bank->fft_length & ~1) / rate);
 }
 
 static int64_t bin_count(const Bank *bank) {

@@ -33,6 +33,11 @@ static Point evaluate(RnUnaryOp op, double x) {
         return x <= 0 ? (Point){expm1(x), exp(x)} : (Point){x, 1};
     case RN_SOFTPLUS:
         return (Point){(x <= 0 ? 0 : x) + log1p(exp(-fabs(x))), sigmoid(x)};
+    case RN_SELU:
+        return x <= 0 ? (Point){RN_SELU_DEPTH * expm1(x), RN_SELU_DEPTH * exp(x)}
+                      : (Point){RN_SELU_SLOPE * x, RN_SELU_SLOPE};
+    case RN_LOG_SIGMOID:
+        return (Point){(x >= 0 ? 0 : x) - log1p(exp(-fabs(x))), sigmoid(-x)};
     case RN_EXP:
         return (Point){exp(x), exp(x)};
     case RN_LOG:

@@ -1,0 +1,50 @@
+#include "nn/module.h"
+
+typedef struct {
+    int64_t num_groups;
+    double eps;
+
+    RnTensor *scale, *bias;
+} SpatialNorm;
+
+static const RnOptionSpec options[] = {
+    RN_OPT_INT(SpatialNorm, num_groups, .required = true, RN_DIM_RANGE, .help = "equal parts of the channels"),
+    RN_OPT_FLOAT(SpatialNorm, eps, .fallback = "1e-6", RN_AT_LEAST(0), .help = "added under the square root"),
+    {0},
+};
+
+static void init(void *self, RnBuild *build) {
+    SpatialNorm *m = self;
+    const int64_t channels = rn_build_flat_channels(build);
+    rn_build_along_time(build, true);
+    if (m->num_groups < 1 || channels % m->num_groups)
+        rn_build_fail(build, "num_groups is %lld, expected a divisor of the %lld channels", (long long)m->num_groups,
+                      (long long)channels);
+    m->scale = RN_PARAM(build, "scale", RN_INIT_ONES, channels);
+    m->bias = RN_PARAM(build, "bias", RN_INIT_ZEROS, channels);
+}
+
+/* Each group's mean over its channels and the sequence, at every position. */
+static RnTensor *group_means(RnTape *tape, RnTensor *groups) {
+    RnTensor *means = rn_op_reduce_time(tape, RN_REDUCE_MEAN, rn_op_reduce_axis(tape, RN_REDUCE_MEAN, groups, 1));
+    return rn_op_gather(tape, means, groups->layout, groups->rows, rn_tape_owners(tape, groups->layout), 0);
+}
+
+static RnTensor *forward(const void *self, const RnCall *call) {
+    const SpatialNorm *m = self;
+    RnTape *tape = call->tape;
+    const RnAxes grouped = {2, {m->num_groups, rn_tensor_channels(call->x) / m->num_groups}};
+    RnTensor *x = rn_op_reshape(tape, call->x, grouped);
+    x = rn_op_binary(tape, RN_SUBTRACT, x, group_means(tape, x));
+    RnTensor *variance = group_means(tape, rn_op_unary(tape, RN_SQUARE, x));
+    x = rn_op_binary(tape, RN_MULTIPLY, x, rn_op_unary(tape, RN_RSQRT, rn_op_affine(tape, variance, 1, (float)m->eps)));
+    x = rn_op_binary(tape, RN_MULTIPLY, rn_op_reshape(tape, x, call->module->shape.axes), m->scale);
+    return rn_op_binary(tape, RN_ADD, x, m->bias);
+}
+
+const RnModuleType rn_module_spatial_norm = {
+    .help = "GroupNorm with the statistics of the whole sequence, as PyTorch's takes them.",
+    .size = sizeof(SpatialNorm),
+    .options = options,
+    .init = init,
+    .forward = forward};
