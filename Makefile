@@ -24,9 +24,9 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 
 RN_CPPFLAGS := -Ilib -I$(BUILD)/gen -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DRN_VERSION='"$(VERSION)"'
-RN_CFLAGS := -std=c11 -fopenmp -pthread -fPIC -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes \
+RN_CFLAGS := -std=c11 -fopenmp-simd -pthread -fPIC -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror) $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
-RN_LDFLAGS := -fopenmp -pthread -Wl,--as-needed $(if $(SANITIZE),-fsanitize=$(SANITIZE))
+RN_LDFLAGS := -pthread -Wl,--as-needed $(if $(SANITIZE),-fsanitize=$(SANITIZE))
 RN_LDLIBS := -lm -ldl
 
 LIB_SOURCES := $(sort $(shell find lib -name '*.c'))

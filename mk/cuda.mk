@@ -15,7 +15,7 @@ CUDA_SOURCES := $(sort $(wildcard lib/kernel/cuda/*.cu)) $(CUDA_HOST_SOURCES) li
 CUDA_LIBRARY := $(BUILD)/bin/librn-cuda.so
 CUDA_INCLUDES := $(if $(filter /usr,$(CUDA_HOME)),,-isystem $(CUDA_HOME)/include)
 CUDA_CPPFLAGS := -Ilib -D_GNU_SOURCE -DRN_VERSION='"$(VERSION)"'
-CUDA_CFLAGS := $(filter-out -fopenmp -fsanitize%,$(RN_CFLAGS)) -fvisibility=hidden
+CUDA_CFLAGS := $(filter-out -fsanitize%,$(RN_CFLAGS)) -fvisibility=hidden
 CUDA_TARGETS := -arch=compute_$(firstword $(CUDA_ARCHS)) \
 	$(addprefix -code=,$(CUDA_ARCHS:%=sm_%) compute_$(firstword $(CUDA_ARCHS)))
 NVCC_COMPILE := $(NVCC) $(CUDA_CPPFLAGS) -std=c++17 --extended-lambda $(CUDA_TARGETS) $(NVCCFLAGS) \

@@ -19,7 +19,7 @@ install: all ## install into PREFIX (/usr/local), below DESTDIR if that is set
 	install -m 644 $(LIBRARY) $(ROOT)/lib
 	install -m 644 -D -t $(ROOT)/include include/rn.h
 	sed -e 's|@PREFIX@|$(subst $() ,\\ ,$(PREFIX))|' -e 's|@VERSION@|$(VERSION)|' \
-		-e 's|@LIBS@|$(strip $(filter -fopenmp -pthread -fsanitize%,$(RN_LDFLAGS)) $(RN_LDLIBS))|' packaging/rn.pc.in | \
+		-e 's|@LIBS@|$(strip $(filter -pthread -fsanitize%,$(RN_LDFLAGS)) $(RN_LDLIBS))|' packaging/rn.pc.in | \
 		install -m 644 /dev/stdin $(ROOT)/lib/pkgconfig/rn.pc
 	for page in $(MANUALS); do install -m 644 -D -t $(ROOT)/share/man/man$${page##*.} $$page || exit; done
 	for program in $(PROGRAMS); do install -m 644 packaging/completion.bash $(COMPLETIONS)/$$program || exit; done

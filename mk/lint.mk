@@ -10,7 +10,7 @@ PYTHON_FILES = $(sort $(filter %.py,$(LINT_FILES)) $(call with_shebang,python3))
 TYPED_FILES = $(filter-out tests/% examples/%.py,$(PYTHON_FILES))
 MAN_PAGES = $(filter man/%,$(LINT_FILES))
 # A file that needs more flags adds them with `tidy/PATH: TIDY_FLAGS += ...`.
-TIDY_FLAGS = $(RN_CPPFLAGS) -Itests -std=c11 -fopenmp $(filter-out -Werror,$(filter -W%,$(RN_CFLAGS)))
+TIDY_FLAGS = $(RN_CPPFLAGS) -Itests -std=c11 -fopenmp-simd $(filter-out -Werror,$(filter -W%,$(RN_CFLAGS)))
 
 # Debian 12 has no ruff. The versions are fixed because new ones find new faults in old code.
 PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
@@ -18,7 +18,7 @@ export PATH := $(abspath $(BUILD))/linters/bin:$(PATH)
 
 .PHONY: deps-lint
 deps-lint: ## install the linters
-	scripts/install-packages clang-format clang-tidy libomp-dev shellcheck mandoc python3-venv
+	scripts/install-packages clang-format clang-tidy shellcheck mandoc python3-venv
 	python3 -m venv $(BUILD)/linters
 	$(BUILD)/linters/bin/pip install --quiet --disable-pip-version-check $(PYTHON_LINTERS)
 
