@@ -193,6 +193,14 @@ check("transducer", x, "bba", map(walk, itertools.combinations(range(len(x) + le
 END
 }
 
+@test "hypotheses are not written under the name of another format" {
+    run -2 rn-forward --search ctc ctc first.rns -o words.gz
+    [[ $output == *'cannot write .gz'* ]]
+    [ ! -e words.gz ]
+    rn-forward --search ctc ctc first.rns -o words.hyp
+    [ "$(cat words.hyp)" = "$(rn-forward --search ctc ctc first.rns)" ]
+}
+
 @test "word times are CTM, of a text or of the best hypothesis" {
     want=$(printf 'long 1 0.040 0.240 aab 1.000\nlong 1 0.400 0.040 b 1.000')
     run -0 rn-forward --search align --frame-seconds 0.04 ctc first.rns

@@ -42,6 +42,15 @@ static const char *type_of_path(const char *path) {
     return type ? type->name : NULL;
 }
 
+static bool check_plain_name(const char *path, RnError *err) {
+    static const char *const other_formats[] = {".gz", ".bz2", ".xz", ".zst", ".json", ".csv", ".trn", ".stm"};
+    for (size_t i = 0; path && i < RN_COUNT(other_formats); i++)
+        if (rn_has_suffix(path, other_formats[i]))
+            return rn_fail_as(err, RN_ERROR_USAGE, "%s: cannot write %s; use .txt, .jsonl or .ctm, or give --type",
+                              path, other_formats[i]);
+    return true;
+}
+
 static bool choose_form(RnResultWriter *writer, const char *type, RnError *err) {
     const RnSearchMethod *method = rn_search_method(writer->search);
     const bool is_text = !type || strcmp(type, "text") == 0, is_ctm = type && strcmp(type, "ctm") == 0;
@@ -101,7 +110,8 @@ RnResultWriter *rn_result_writer_open(RnSearch *search, const RnKey *label_key, 
                                       const char *type, RnError *err) {
     RnResultWriter *writer = RN_NEW(RnResultWriter);
     *writer = (RnResultWriter){.search = search, .nbest = nbest};
-    if (prepare(writer, search, label_key, path, type ? type : type_of_path(path), err))
+    type = type ? type : type_of_path(path);
+    if ((type || check_plain_name(path, err)) && prepare(writer, search, label_key, path, type, err))
         return writer;
     rn_result_writer_free(writer);
     return NULL;
