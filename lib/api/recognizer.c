@@ -4,14 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cpus.h"
 #include "base/literal.h"
 #include "data/audio/front_end.h"
 #include "data/audio/resample.h"
 #include "model/model.h"
 #include "search/labels.h"
 #include "search/search.h"
-
-enum { MAX_THREADS = 4096 };
 
 struct RnRecognizer {
     RnModel *model;
@@ -47,7 +46,7 @@ static bool open_model(RnRecognizer *self, const char *checkpoint, const RnRecog
     const RnOverride device = {"device", options->device};
     const RnModelSource source = {
         .checkpoint = checkpoint, .overrides = &device, .override_count = options->device != NULL, .needs_vocab = true};
-    return rn_check_range("threads", options->threads, 0, MAX_THREADS, err) &&
+    return rn_check_range("threads", options->threads, 0, RN_MAX_THREADS, err) &&
            (self->model = rn_model_open(&source, err)) &&
            (self->device = rn_model_open_device(self->model, RN_MAX(options->threads, 1), err)) &&
            rn_model_load(self->model, NULL, self->device, err);
