@@ -6,11 +6,6 @@
 #include "base/log.h"
 #include "data/dataset_private.h"
 
-/* Threads pay off only where loading a sequence costs more than handing it over, so they start once loads have
- * exceeded that cost by enough. One hiccup counts only so much. */
-static const double HANDOVER_SECONDS = 8e-6, HICCUP_SECONDS = 300e-6, EXCESS_BEFORE_THREADS = 1e-3;
-enum { USUAL_BUFFER_SIZE = 8 };
-
 const RnSchema *rn_dataset_schema(const RnDataset *dataset) {
     return &dataset->adapter.result;
 }
@@ -152,7 +147,7 @@ bool rn_dataset_begin_epoch(RnDataset *dataset, int64_t epoch, RnError *err) {
     dataset->epoch = epoch;
     dataset->epoch_size = -1;
     dataset->position = 0;
-    dataset->excess_seconds = 0;
+    dataset->pace = (RnPace){0};
     dataset->ended = true;
     rn_map_free(&dataset->seen_tags);
     dataset->seen_tags = (RnMap){0};
@@ -172,16 +167,16 @@ bool rn_dataset_begin_epoch(RnDataset *dataset, int64_t epoch, RnError *err) {
 static RnNext next_by_index(RnDataset *dataset, RnRecord *record, RnError *err) {
     if (dataset->position == dataset->order.count)
         return RN_NEXT_END;
-    if (dataset->excess_seconds > EXCESS_BEFORE_THREADS && dataset->threads > 0 && !dataset->loader)
-        dataset->loader = rn_loader_start(dataset, dataset->epoch, &dataset->order, dataset->position, dataset->threads,
-                                          dataset->buffer_size > 0 ? (size_t)dataset->buffer_size : USUAL_BUFFER_SIZE);
+    if (dataset->pace.wants_threads && !dataset->loader)
+        dataset->loader = rn_loader_start(dataset, dataset->epoch, &dataset->order, dataset->position,
+                                          rn_pace_plan(&dataset->pace, dataset->threads, dataset->buffer_size));
     const int64_t index = dataset->order.items[dataset->position++];
     if (dataset->loader)
         return rn_loader_next(dataset->loader, record, err) ? RN_NEXT_ITEM : RN_NEXT_ERROR;
     const double start = dataset->threads > 0 ? rn_seconds() : 0;
     const bool ok = rn_dataset_load(dataset, dataset->epoch, index, record, &dataset->scratch, err);
-    const double seconds = dataset->threads > 0 ? rn_seconds() - start : 0;
-    dataset->excess_seconds = RN_MAX(dataset->excess_seconds + RN_MIN(seconds, HICCUP_SECONDS) - HANDOVER_SECONDS, 0);
+    if (dataset->threads > 0)
+        rn_pace_add(&dataset->pace, start, rn_seconds());
     return ok ? RN_NEXT_ITEM : RN_NEXT_ERROR;
 }
 

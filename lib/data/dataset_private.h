@@ -7,8 +7,8 @@
 #include "base/map.h"
 #include "data/adapt.h"
 #include "data/cache.h"
-#include "data/loader.h"
 #include "data/nested.h"
+#include "data/pace.h"
 
 typedef struct {
     RnOrdering ordering;
@@ -43,7 +43,7 @@ struct RnDataset {
     RnOrderSource source;
     RnSeqOrder order;
     RnLoader *loader;
-    double excess_seconds; /* of recent loads, over what threads would cost */
+    RnPace pace;
     RnBuffer scratch;
     /* Without. */
     RnMap listed_tags, seen_tags;

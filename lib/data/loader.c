@@ -7,49 +7,93 @@
 
 typedef struct {
     RnRecord record;
-    RnError error;
-    bool done, ok;
+    RnError *error; /* NULL if it was loaded */
 } Slot;
 
-/* Position p of the order goes through slots[p % slot_count]. */
+/* The memory for a run. Taking it over from another core costs more than filling it, so threads prefer their own. */
+typedef struct {
+    Slot *slots;
+    const void *last_filler;
+    bool is_used;
+} Tray;
+
 struct RnLoader {
     const RnDataset *dataset;
     int64_t epoch;
-    const RnSeqOrder *order;
+    const int64_t *indices;
+    size_t count, runs, tray_count;
+    RnLoaderPlan plan;
     Slot *slots;
-    size_t slot_count;
     pthread_t *threads;
     int thread_count;
 
     pthread_mutex_t lock;
     pthread_cond_t has_room, has_result;
-    size_t claimed, loaded, taken;
+    Tray *trays;
+    Tray **queue;                  /* run r at r % tray_count, once it is loaded */
+    size_t claimed, loaded, taken; /* runs; those taken have given their trays back */
     bool stopping;
+
+    /* The reader's own. */
+    size_t position;
+    Tray *current;
+    RnBuffer scratch;
 };
 
-/* Waking a thread costs as much as loading a light sequence, so each side waits for half of the slots. */
+static bool can_claim(const RnLoader *loader) {
+    return loader->claimed < RN_MIN(loader->runs, loader->taken + loader->tray_count);
+}
+
+/* Waking a thread is dear, so each side waits for half of the trays, unless the reader has work of its own to do. */
 static bool has_results(const RnLoader *loader) {
-    return loader->slots[loader->taken % loader->slot_count].done &&
-           (loader->loaded - loader->taken >= loader->slot_count / 2 || loader->loaded == loader->order->count);
+    const size_t wanted = loader->plan.reader_helps ? 0 : loader->tray_count / 2;
+    return loader->queue[loader->taken % loader->tray_count] &&
+           (loader->loaded - loader->taken >= wanted || loader->loaded == loader->runs);
+}
+
+static Tray *take_tray(RnLoader *loader, const void *filler) {
+    Tray *best = loader->trays;
+    for (Tray *tray = best; tray < loader->trays + loader->tray_count; tray++) {
+        if (tray->is_used)
+            continue;
+        if (best->is_used || !tray->last_filler || tray->last_filler == filler)
+            best = tray;
+        if (tray->last_filler == filler)
+            break;
+    }
+    *best = (Tray){best->slots, filler, true};
+    return best;
+}
+
+/* Lets go of the lock meanwhile. Each thread has a scratch buffer of its own. */
+static void load_next_run(RnLoader *loader, RnBuffer *scratch) {
+    const size_t run = loader->claimed++, first = run * loader->plan.run_size;
+    const size_t size = RN_MIN(loader->plan.run_size, loader->count - first);
+    Tray *tray = take_tray(loader, scratch);
+    pthread_mutex_unlock(&loader->lock);
+    RnError error = {0};
+    for (size_t i = 0; i < size; i++) {
+        Slot *slot = &tray->slots[i];
+        if (rn_dataset_load(loader->dataset, loader->epoch, loader->indices[first + i], &slot->record, scratch, &error))
+            continue;
+        slot->error = RN_NEW(RnError);
+        *slot->error = error;
+    }
+    pthread_mutex_lock(&loader->lock);
+    loader->queue[run % loader->tray_count] = tray;
+    loader->loaded++;
 }
 
 static void *work(void *argument) {
     RnLoader *loader = argument;
     RnBuffer scratch = {0};
     pthread_mutex_lock(&loader->lock);
-    while (!loader->stopping && loader->claimed < loader->order->count) {
-        if (loader->claimed == loader->taken + loader->slot_count) {
+    while (!loader->stopping && loader->claimed < loader->runs) {
+        if (!can_claim(loader)) {
             pthread_cond_wait(&loader->has_room, &loader->lock);
             continue;
         }
-        const size_t position = loader->claimed++;
-        Slot *slot = &loader->slots[position % loader->slot_count];
-        pthread_mutex_unlock(&loader->lock);
-        slot->ok = rn_dataset_load(loader->dataset, loader->epoch, loader->order->items[position], &slot->record,
-                                   &scratch, &slot->error);
-        pthread_mutex_lock(&loader->lock);
-        slot->done = true;
-        loader->loaded++;
+        load_next_run(loader, &scratch);
         if (has_results(loader))
             pthread_cond_signal(&loader->has_result);
     }
@@ -58,18 +102,22 @@ static void *work(void *argument) {
     return NULL;
 }
 
-RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads,
-                          size_t buffer_size) {
+RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first,
+                          RnLoaderPlan plan) {
     RnLoader *loader = RN_NEW(RnLoader);
-    *loader = (RnLoader){
-        .dataset = dataset, .epoch = epoch, .order = order, .claimed = first, .loaded = first, .taken = first};
-    loader->slot_count = RN_MIN((size_t)threads * buffer_size, order->count);
-    loader->slots = rn_alloc(loader->slot_count, sizeof *loader->slots);
-    loader->threads = rn_alloc((size_t)threads, sizeof *loader->threads);
+    *loader = (RnLoader){dataset, epoch, order->items + first, order->count - first, .plan = plan};
+    loader->runs = (loader->count + plan.run_size - 1) / plan.run_size;
+    loader->tray_count = RN_MIN(plan.runs_ahead + 1, loader->runs);
+    loader->slots = rn_alloc(loader->tray_count * plan.run_size, sizeof *loader->slots);
+    loader->trays = rn_alloc(loader->tray_count, sizeof *loader->trays);
+    for (size_t i = 0; i < loader->tray_count; i++)
+        loader->trays[i].slots = loader->slots + i * plan.run_size;
+    loader->queue = rn_alloc(loader->tray_count, sizeof(Tray *));
+    loader->threads = rn_alloc((size_t)plan.threads, sizeof *loader->threads);
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->has_room, NULL);
     pthread_cond_init(&loader->has_result, NULL);
-    while (loader->thread_count < threads &&
+    while (loader->thread_count < plan.threads &&
            pthread_create(&loader->threads[loader->thread_count], NULL, work, loader) == 0)
         loader->thread_count++;
     if (loader->thread_count > 0)
@@ -78,21 +126,37 @@ RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOr
     return NULL;
 }
 
-bool rn_loader_next(RnLoader *loader, RnRecord *record, RnError *err) {
+static void go_to_next_run(RnLoader *loader) {
     pthread_mutex_lock(&loader->lock);
-    Slot *slot = &loader->slots[loader->taken % loader->slot_count];
-    while (!slot->done)
-        pthread_cond_wait(&loader->has_result, &loader->lock);
-    const bool ok = slot->ok;
-    rn_record_swap(record, &slot->record);
-    if (!ok)
-        *err = slot->error;
-    slot->done = false;
-    loader->taken++;
-    if (loader->claimed - loader->taken <= loader->slot_count / 2)
-        pthread_cond_broadcast(&loader->has_room);
+    if (loader->current) {
+        loader->current->is_used = false;
+        loader->queue[loader->taken++ % loader->tray_count] = NULL;
+        if (loader->claimed - loader->taken <= loader->tray_count / 2)
+            pthread_cond_broadcast(&loader->has_room);
+    }
+    while (!(loader->current = loader->queue[loader->taken % loader->tray_count])) {
+        if (loader->plan.reader_helps && can_claim(loader))
+            load_next_run(loader, &loader->scratch);
+        else
+            pthread_cond_wait(&loader->has_result, &loader->lock);
+    }
     pthread_mutex_unlock(&loader->lock);
-    return ok;
+}
+
+bool rn_loader_next(RnLoader *loader, RnRecord *record, RnError *err) {
+    const size_t run_size = loader->plan.run_size, position = loader->position++;
+    if (position > 0) /* most likely, this is where its memory came from */
+        rn_record_swap(record, &loader->current->slots[(position - 1) % run_size].record);
+    if (position % run_size == 0)
+        go_to_next_run(loader);
+    Slot *slot = &loader->current->slots[position % run_size];
+    rn_record_swap(record, &slot->record);
+    if (!slot->error)
+        return true;
+    *err = *slot->error;
+    free(slot->error);
+    slot->error = NULL;
+    return false;
 }
 
 void rn_loader_free(RnLoader *loader) {
@@ -104,12 +168,17 @@ void rn_loader_free(RnLoader *loader) {
     pthread_mutex_unlock(&loader->lock);
     for (int i = 0; i < loader->thread_count; i++)
         pthread_join(loader->threads[i], NULL);
-    for (size_t i = 0; i < loader->slot_count; i++)
+    for (size_t i = 0; i < loader->tray_count * loader->plan.run_size; i++) {
         rn_record_free(&loader->slots[i].record);
+        free(loader->slots[i].error);
+    }
     pthread_cond_destroy(&loader->has_result);
     pthread_cond_destroy(&loader->has_room);
     pthread_mutex_destroy(&loader->lock);
+    rn_buffer_free(&loader->scratch);
     free(loader->threads);
+    free(loader->queue);
+    free(loader->trays);
     free(loader->slots);
     free(loader);
 }

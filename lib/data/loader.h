@@ -5,9 +5,16 @@
 
 typedef struct RnLoader RnLoader;
 
+typedef struct {
+    int threads;
+    bool reader_helps; /* rather than wait, it loads too, in addition to the threads */
+    size_t run_size;   /* sequences that are loaded and handed over together */
+    size_t runs_ahead; /* of the reader, by all threads together */
+} RnLoaderPlan;
+
 /* Begins at order->items[first], and borrows the order. NULL if no thread could be started. */
-RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first, int threads,
-                          size_t buffer_size);
+RnLoader *rn_loader_start(const RnDataset *dataset, int64_t epoch, const RnSeqOrder *order, size_t first,
+                          RnLoaderPlan plan);
 /* Must not be called past the order's end. A failure concerns only this sequence. */
 RN_MUST_USE bool rn_loader_next(RnLoader *loader, RnRecord *record, RnError *err);
 void rn_loader_free(RnLoader *loader); /* accepts NULL */

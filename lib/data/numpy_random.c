@@ -2,6 +2,7 @@
 #include "data/numpy_random.h"
 
 #include <assert.h>
+#include <pthread.h>
 
 enum { N = RN_MT_WORDS, MIDDLE = 397 };
 
@@ -16,24 +17,26 @@ void rn_numpy_random_seed(RnNumpyRandom *random, uint32_t seed) {
     random->next = N;
 }
 
-static uint32_t step_seeding(uint32_t *words, uint32_t i) {
-    if (i + 1 < N)
-        return i + 1;
-    words[0] = words[N - 1];
-    return 1;
+static RnNumpyRandom before_any_key;
+
+static void seed_before_any_key(void) {
+    rn_numpy_random_seed(&before_any_key, 19650218U);
 }
 
+/* Each word depends on the one before, which stays in a register. Word 0 is set only at the end. */
 void rn_numpy_random_seed_array(RnNumpyRandom *random, const uint32_t *key, size_t count) {
     assert(count > 0);
-    rn_numpy_random_seed(random, 19650218U);
-    uint32_t *words = random->words, i = 1;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, seed_before_any_key);
+    *random = before_any_key;
+    uint32_t *words = random->words, i = 1, last = words[0];
     for (size_t turn = 0, j = 0; turn < RN_MAX((size_t)N, count); turn++, j = j + 1 < count ? j + 1 : 0) {
-        words[i] = (words[i] ^ spread(words[i - 1]) * 1664525U) + key[j] + (uint32_t)j;
-        i = step_seeding(words, i);
+        words[i] = last = (words[i] ^ spread(last) * 1664525U) + (key[j] + (uint32_t)j);
+        i = i + 1 < N ? i + 1 : 1;
     }
     for (int turn = 1; turn < N; turn++) {
-        words[i] = (words[i] ^ spread(words[i - 1]) * 1566083941U) - i;
-        i = step_seeding(words, i);
+        words[i] = last = (words[i] ^ spread(last) * 1566083941U) - i;
+        i = i + 1 < N ? i + 1 : 1;
     }
     words[0] = 0x80000000U;
 }

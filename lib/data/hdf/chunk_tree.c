@@ -7,8 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/isa.h"
+
 enum { OBJECT_PREFIX = 16, MESSAGE_PREFIX = 8, OBJECT_BYTES = 256, LAYOUT_MESSAGE = 8 };
 enum { NODE_PREFIX = 24, NODE_ENTRIES = 64, MAX_ENTRY_BYTES = 24 + 8 * RN_MAX_AXES, MAX_LEVEL = 8 };
+enum { MAX_PIECES = 64, SPAN_BYTES = 40 << 10, GAP_BYTES = 3 << 10 }; /* of what one call reads */
 
 typedef struct {
     char bytes[NODE_PREFIX + NODE_ENTRIES * MAX_ENTRY_BYTES];
@@ -128,43 +131,90 @@ static size_t find_leaf(const RnHdf5Storage *storage, uint64_t row) {
     return low;
 }
 
+static inline void copy_in_steps(char *to, const char *from, size_t size, size_t step) {
+    for (size_t done = 0; done + step < size; done += step)
+        memcpy(to + done, from + done, step);
+    memcpy(to + size - step, from + size - step, step);
+}
+
 /* Chunks are narrow, so a call for each of their rows would cost more than the copying. */
-static void copy_rows(char *to, size_t to_step, const char *from, size_t from_step, size_t rows, size_t size) {
-    enum { PIECE = 16 };
+RN_FOR_EACH_ISA static void copy_rows(char *to, size_t to_step, const char *from, size_t from_step, size_t rows,
+                                      size_t size) {
     for (; rows > 0; rows--, to += to_step, from += from_step) {
-        if (size < PIECE)
+        if (size >= 64)
+            copy_in_steps(to, from, size, 64);
+        else if (size >= 16)
+            copy_in_steps(to, from, size, 16);
+        else
             memcpy(to, from, size);
-        for (size_t done = 0; size >= PIECE && done < size; done += PIECE)
-            memcpy(to + RN_MIN(done, size - PIECE), from + RN_MIN(done, size - PIECE), PIECE);
     }
 }
 
+/* The wanted rows of one chunk. */
+typedef struct {
+    uint64_t address, rows, column;
+    char *into;
+} Piece;
+
 typedef struct {
     const RnHdf5Array *array;
+    size_t row_size, cell_size, chunk_row_size;
     uint64_t first, end;  /* the rows wanted */
     uint64_t row, column; /* of the chunk that must come next */
     char *into;
-    RnBuffer scratch;
+    Piece *pieces; /* up to MAX_PIECES that lie close behind each other in the file, and are still to be read */
+    size_t piece_count;
     bool is_damaged;
 } Reading;
 
+static uint64_t end_of(const Reading *reading, const Piece *piece) {
+    return piece->address + piece->rows * reading->chunk_row_size;
+}
+
+static bool read_pieces(Reading *reading) {
+    const Piece *pieces = reading->pieces;
+    const size_t count = reading->piece_count, width = reading->chunk_row_size, row = reading->row_size;
+    reading->piece_count = 0;
+    if (count == 0)
+        return true;
+    const size_t size = end_of(reading, &pieces[count - 1]) - pieces[0].address;
+    if (width == row)
+        return read_bytes(reading->array, pieces[0].address, size, pieces[0].into);
+    _Alignas(64) char small[SPAN_BYTES];
+    char *bytes = size <= sizeof small ? small : malloc(size);
+    const bool ok = bytes && read_bytes(reading->array, pieces[0].address, size, bytes);
+    for (const Piece *piece = pieces; ok && piece < pieces + count; piece++)
+        copy_rows(piece->into, row, bytes + (piece->address - pieces[0].address), width, piece->rows,
+                  RN_MIN(width, row - piece->column * reading->cell_size));
+    if (bytes != small)
+        free(bytes);
+    return ok;
+}
+
+/* Reading a gap is cheaper than another call, but chunks of whole rows go straight to their place. */
+static bool follows_closely(const Reading *reading, const Piece *piece) {
+    const uint64_t end = end_of(reading, &reading->pieces[reading->piece_count - 1]);
+    if (reading->piece_count == MAX_PIECES || piece->address < end)
+        return false;
+    if (reading->chunk_row_size == reading->row_size)
+        return piece->address == end;
+    return piece->address - end <= GAP_BYTES && end_of(reading, piece) - reading->pieces[0].address <= SPAN_BYTES;
+}
+
 static bool take_chunk(Reading *reading, Entry entry) {
-    const RnHdf5Array *array = reading->array;
-    const size_t height = (size_t)array->storage->band_rows, step = (size_t)array->storage->chunk_columns;
-    const size_t columns = array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1;
-    const size_t row = rn_array_row_bytes(&array->form), cell = row / columns, width = step * cell;
-    reading->is_damaged = entry.size != height * width || entry.address > array->storage->file->size;
+    const RnHdf5Storage *storage = reading->array->storage;
+    const size_t height = (size_t)storage->band_rows, step = (size_t)storage->chunk_columns;
+    const size_t width = reading->chunk_row_size;
+    reading->is_damaged = entry.size != height * width || entry.address > storage->file->size;
     if (reading->is_damaged || entry.row != reading->row || entry.column != reading->column)
         return false;
     const uint64_t first = RN_MAX(entry.row, reading->first), rows = RN_MIN(entry.row + height, reading->end) - first;
-    char *into = reading->into + (first - reading->first) * row + entry.column * cell;
-    if ((width != row && !rn_buffer_reserve(&reading->scratch, height * width, &(RnError){0})) ||
-        !read_bytes(array, entry.address + (first - entry.row) * width, rows * width,
-                    width == row ? into : reading->scratch.data))
+    char *into = reading->into + (first - reading->first) * reading->row_size + entry.column * reading->cell_size;
+    const Piece piece = {entry.address + (first - entry.row) * width, rows, entry.column, into};
+    if (reading->piece_count > 0 && !follows_closely(reading, &piece) && !read_pieces(reading))
         return false;
-    if (width != row)
-        copy_rows(into, row, reading->scratch.data, width, rows, RN_MIN(width, row - entry.column * cell));
-    reading->column = entry.column + step < columns ? entry.column + step : 0;
+    reading->pieces[reading->piece_count++] = piece;
+    reading->column = (entry.column + step) * reading->cell_size < reading->row_size ? entry.column + step : 0;
     reading->row += reading->column == 0 ? height : 0;
     return true;
 }
@@ -172,7 +222,18 @@ static bool take_chunk(Reading *reading, Entry entry) {
 bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, bool *is_damaged) {
     const RnHdf5Storage *storage = array->storage;
     const uint64_t band = (uint64_t)(first - first % storage->band_rows);
-    Reading reading = {array, (uint64_t)first, (uint64_t)(first + rows), .row = band, .into = into};
+    const size_t row = rn_array_row_bytes(&array->form);
+    const size_t cell = row / (array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1);
+    Piece pieces[MAX_PIECES];
+    Reading reading = {.array = array,
+                       .row_size = row,
+                       .cell_size = cell,
+                       .chunk_row_size = cell * (size_t)storage->chunk_columns,
+                       .first = (uint64_t)first,
+                       .end = (uint64_t)(first + rows),
+                       .row = band,
+                       .into = into,
+                       .pieces = pieces};
     bool ok = true;
     for (size_t leaf = find_leaf(storage, band); ok && reading.row < reading.end; leaf++) {
         Node node;
@@ -180,9 +241,8 @@ bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, 
         for (size_t i = 0; ok && i < node.count && reading.row < reading.end; i++)
             ok = entry_of(&node, i).row < band || take_chunk(&reading, entry_of(&node, i));
     }
-    rn_buffer_free(&reading.scratch);
     *is_damaged = reading.is_damaged;
-    return ok;
+    return ok && read_pieces(&reading);
 }
 
 #endif

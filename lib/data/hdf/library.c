@@ -76,8 +76,14 @@ static void put_to_rest(RnHdf5File *file) {
     if (file->descriptor >= 0)
         close(file->descriptor);
     file->id = file->descriptor = -1;
+    file->readers = RN_HDF5_RESTING;
     for (size_t i = 0; i < awake_limit; i++)
         awake[i] = awake[i] == file ? NULL : awake[i];
+}
+
+static bool keep_readers_out(RnHdf5File *file) {
+    int readers = 0;
+    return atomic_compare_exchange_strong(&file->readers, &readers, RN_HDF5_RESTING) || readers == RN_HDF5_RESTING;
 }
 
 /* Opens the descriptor. Where every file that is awake is being read, this one goes over the limit. */
@@ -86,7 +92,7 @@ static bool wake(RnHdf5File *file, RnError *err) {
         return true;
     for (size_t tries = 0; tries < awake_limit; tries++) {
         RnHdf5File **place = &awake[next_to_rest++ % awake_limit];
-        if (*place && (*place)->readers > 0)
+        if (*place && !keep_readers_out(*place))
             continue;
         if (*place)
             put_to_rest(*place);
@@ -94,7 +100,10 @@ static bool wake(RnHdf5File *file, RnError *err) {
         break;
     }
     file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
-    return file->descriptor >= 0 || rn_fail_errno(err, "%s", file->name);
+    if (file->descriptor < 0)
+        return rn_fail_errno(err, "%s", file->name);
+    file->readers = 0;
+    return true;
 }
 
 static hid_t file_access(void) {
@@ -152,6 +161,7 @@ static RnHdf5File *new_file(const char *path, const char *name) {
     file->path = rn_arena_strdup(&file->arena, path);
     file->name = rn_arena_strdup(&file->arena, name);
     file->id = file->descriptor = -1;
+    file->readers = RN_HDF5_RESTING;
     return file;
 }
 
@@ -228,6 +238,9 @@ bool rn_hdf5_transfer_rows(const RnHdf5Array *array, int64_t first, int64_t rows
 }
 
 bool rn_hdf5_hold(RnHdf5File *file, RnError *err) {
+    for (int readers = file->readers; readers != RN_HDF5_RESTING;)
+        if (atomic_compare_exchange_weak(&file->readers, &readers, readers + 1))
+            return true;
     lock();
     const bool ok = wake(file, err);
     file->readers += ok;
@@ -235,9 +248,8 @@ bool rn_hdf5_hold(RnHdf5File *file, RnError *err) {
 }
 
 bool rn_hdf5_let_go(RnHdf5File *file, bool result) {
-    lock();
     file->readers--;
-    return rn_hdf5_unlock(result);
+    return result;
 }
 
 bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size, char *into, RnError *err) {

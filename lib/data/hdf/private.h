@@ -7,6 +7,9 @@
 #ifdef RN_HAVE_HDF5
 
 #include <hdf5.h>
+#include <stdatomic.h>
+
+enum { RN_HDF5_RESTING = -1 };
 
 typedef struct {
     uint64_t first_row, address; /* bands from this row on begin in this leaf or a later one */
@@ -28,7 +31,7 @@ struct RnHdf5File {
     const char *path, *name;
     hid_t id;
     int descriptor;
-    int readers; /* of the descriptor, outside the lock */
+    atomic_int readers; /* of the descriptor, outside the lock; or RN_HDF5_RESTING */
     uint64_t size;
     RN_LIST(RnHdf5Storage *) arrays;
     RnArena arena;
