@@ -16,6 +16,10 @@ $(BUILD)/bench/load: $(BUILD)/obj/bench/data/load.o $(LIBRARY)
 bench-data: $(BUILD)/bench/load ## time the loading of datasets beside RETURNN; PYTHON must have it
 	$(or $(PYTHON),python3) bench/data/loading.py $< $(ARGS)
 
+.PHONY: bench-growth
+bench-growth: all ## show how memory and time grow with the size of a corpus
+	PATH="$(abspath $(BUILD))/bin:$$PATH" python3 bench/data/growth.py $(ARGS)
+
 .PHONY: test-arrow
 test-arrow: all ## test HuggingFaceDataset, with pyarrow from PyPI
 	scripts/install-packages python3-venv

@@ -18,8 +18,12 @@ static uint64_t mix(uint64_t bits) {
 }
 
 uint64_t rn_hash(const void *bytes, size_t size) {
+    return rn_hash_with_seed(bytes, size, 1);
+}
+
+uint64_t rn_hash_with_seed(const void *bytes, size_t size, uint64_t seed) {
     const uint8_t *at = bytes;
-    uint64_t hash = mix(size + 1), word;
+    uint64_t hash = mix(size + seed), word;
     for (; size >= sizeof word; size -= sizeof word, at += sizeof word) {
         memcpy(&word, at, sizeof word);
         hash = mix(hash ^ word);

@@ -11,6 +11,7 @@ typedef struct {
 } RnMap;
 
 uint64_t rn_hash(const void *bytes, size_t size);
+uint64_t rn_hash_with_seed(const void *bytes, size_t size, uint64_t seed);
 /* The value's place, valid until the next insertion, or NULL. */
 int64_t *rn_map_find(const RnMap *map, const void *key, size_t size);
 /* False, and no change, if the key is there already. */

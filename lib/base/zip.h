@@ -28,6 +28,11 @@ void rn_zip_close(RnZip *zip); /* accepts NULL */
 typedef struct RnZipWriter RnZipWriter;
 RN_MUST_USE RnZipWriter *rn_zip_writer_open(const char *path, RnError *err);
 RN_MUST_USE bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes, size_t size, RnError *err);
+/* The same in pieces, whose sizes and rn_zip_crc() must add up to those that were announced. */
+RN_MUST_USE bool rn_zip_writer_announce(RnZipWriter *writer, const char *name, uint64_t size, uint32_t crc,
+                                        RnError *err);
+RN_MUST_USE bool rn_zip_writer_append(RnZipWriter *writer, const void *bytes, size_t size, RnError *err);
+uint32_t rn_zip_crc(uint32_t crc, const void *bytes, size_t size);
 /* Both free the writer. */
 RN_MUST_USE bool rn_zip_writer_commit(RnZipWriter *writer, RnError *err);
 void rn_zip_writer_abandon(RnZipWriter *writer); /* accepts NULL */

@@ -21,7 +21,6 @@ enum { RN_ZIP_STORED = 0, RN_ZIP_DEFLATED = 8 };
 enum { RN_ZIP_EXTRA_ZIP64 = 1 };
 
 /* Starts from 0. */
-uint32_t rn_zip_crc(uint32_t crc, const void *bytes, size_t size);
 
 /* Raw deflate, fed in pieces. */
 typedef struct RnInflater RnInflater;

@@ -80,11 +80,10 @@ static void make_header(RnZipWriter *writer, bool in_directory, const char *name
     }
 }
 
-bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes, size_t size, RnError *err) {
+bool rn_zip_writer_announce(RnZipWriter *writer, const char *name, uint64_t size, uint32_t crc, RnError *err) {
     if (strlen(name) > UINT16_MAX)
         return rn_fail(err, "a zip member's name has %zu bytes, expected at most %d", strlen(name), UINT16_MAX);
     const RnBuffer *record = &writer->record;
-    const uint32_t crc = rn_zip_crc(0, bytes, size);
     make_header(writer, true, name, size, crc);
     if (fwrite(record->data, record->size, 1, writer->directory) != 1)
         return fail_on_directory(writer, err);
@@ -92,8 +91,16 @@ bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes,
     writer->count++;
     make_header(writer, false, name, size, crc);
     writer->offset += record->size + size;
-    return rn_output_write(writer->output, record->data, record->size, err) &&
-           (size == 0 || rn_output_write(writer->output, bytes, size, err));
+    return rn_output_write(writer->output, record->data, record->size, err);
+}
+
+bool rn_zip_writer_append(RnZipWriter *writer, const void *bytes, size_t size, RnError *err) {
+    return size == 0 || rn_output_write(writer->output, bytes, size, err);
+}
+
+bool rn_zip_writer_add(RnZipWriter *writer, const char *name, const void *bytes, size_t size, RnError *err) {
+    return rn_zip_writer_announce(writer, name, size, rn_zip_crc(0, bytes, size), err) &&
+           rn_zip_writer_append(writer, bytes, size, err);
 }
 
 static bool write_directory(RnZipWriter *writer, RnError *err) {

@@ -1,7 +1,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/map.h"
+#include "base/hash_set.h"
 #include "data/survey.h"
 #include "data/text/unicode.h"
 
@@ -9,7 +9,7 @@ typedef struct {
     RnCheckReport *report;
     void *listener;
     RnCheckResult *result;
-    RnMap tags;
+    RnHashSet tags;
     pthread_mutex_t lock; /* a filter's input is read in another thread */
 } Check;
 
@@ -35,7 +35,7 @@ static void warn(Check *check, const char *tag, const char *key, const char *pro
 }
 
 static void inspect(Check *check, const RnSchema *schema, const RnRecord *record) {
-    if (!rn_map_insert(&check->tags, record->tag, strlen(record->tag), 0))
+    if (!rn_hash_set_add(&check->tags, record->tag, strlen(record->tag)))
         warn(check, record->tag, NULL, "duplicate tag");
     for (size_t i = 0; i < record->texts.count; i++) {
         const RnNamedText *text = &record->texts.items[i];
@@ -69,7 +69,7 @@ bool rn_dataset_check(const char *argument, const RnDatasetContext *context, int
             inspect(&check, rn_dataset_schema(dataset), &record);
     }
     rn_record_free(&record);
-    rn_map_free(&check.tags);
+    rn_hash_set_clear(&check.tags);
     rn_dataset_close(dataset);
     return ok;
 }

@@ -149,8 +149,7 @@ bool rn_dataset_begin_epoch(RnDataset *dataset, int64_t epoch, RnError *err) {
     dataset->position = 0;
     dataset->pace = (RnPace){0};
     dataset->ended = true;
-    rn_map_free(&dataset->seen_tags);
-    dataset->seen_tags = (RnMap){0};
+    rn_hash_set_clear(&dataset->seen_tags);
     if (epoch < 1 || epoch > INT32_MAX)
         return rn_fail(err, "epoch is %" PRId64 ", expected 1 to %d", epoch, INT32_MAX);
     if (dataset->has_random_access ? !rn_dataset_order(dataset, epoch, &dataset->order, err)
@@ -182,11 +181,11 @@ static RnNext next_by_index(RnDataset *dataset, RnRecord *record, RnError *err) 
 
 static bool is_wanted(RnDataset *dataset, const char *tag) {
     const RnOrdering *ordering = &dataset->options.ordering;
-    if (ordering->unique_seq_tags && !rn_map_insert(&dataset->seen_tags, tag, strlen(tag), 0))
+    if (ordering->unique_seq_tags && !rn_hash_set_add(&dataset->seen_tags, tag, strlen(tag)))
         return false;
     if (!dataset->type->shards_itself && (int64_t)dataset->position++ % ordering->shard_count != ordering->shard_index)
         return false;
-    return !ordering->seq_list_filter_file || rn_map_find(&dataset->listed_tags, tag, strlen(tag));
+    return !ordering->seq_list_filter_file || rn_hash_set_has(&dataset->listed_tags, tag, strlen(tag));
 }
 
 static RnNext next_in_turn(RnDataset *dataset, RnRecord *record, RnError *err) {

@@ -169,7 +169,7 @@ static bool load_listed_tags(RnDataset *dataset, const char *path, RnError *err)
     for (int64_t i = 0; i < list.count; i++) {
         rn_buffer_clear(&dataset->scratch);
         rn_tag_list_get(&list, i, &dataset->scratch);
-        rn_map_insert(&dataset->listed_tags, dataset->scratch.data, dataset->scratch.size, 0);
+        rn_hash_set_add(&dataset->listed_tags, dataset->scratch.data, dataset->scratch.size);
     }
     rn_tag_list_free(&list);
     return ok;
@@ -323,8 +323,8 @@ void rn_dataset_close(RnDataset *dataset) {
     pthread_mutex_destroy(&dataset->files_lock);
     rn_order_source_free(&dataset->source);
     rn_buffer_free(&dataset->scratch);
-    rn_map_free(&dataset->listed_tags);
-    rn_map_free(&dataset->seen_tags);
+    rn_hash_set_clear(&dataset->listed_tags);
+    rn_hash_set_clear(&dataset->seen_tags);
     rn_adapter_free(&dataset->adapter);
     rn_schema_free(&dataset->expected);
     rn_schema_free(&dataset->given);

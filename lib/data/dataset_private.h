@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/map.h"
+#include "base/hash_set.h"
 #include "data/adapt.h"
 #include "data/cache.h"
 #include "data/nested.h"
@@ -46,6 +46,6 @@ struct RnDataset {
     RnPace pace;
     RnBuffer scratch;
     /* Without. */
-    RnMap listed_tags, seen_tags;
+    RnHashSet listed_tags, seen_tags;
     bool ended;
 };

@@ -7,6 +7,7 @@
 #include "base/literal.h"
 #include "base/map.h"
 #include "base/pickle.h"
+#include "data/text/text_file.h"
 
 /* Neighbouring tags mostly begin alike. An entry is one byte for the length of what it shares with the one before, then
  * the rest and a NUL. The first of each block shares nothing. */
@@ -55,23 +56,30 @@ bool rn_is_pickle_name(const char *path) {
     return rn_has_suffix(path, ".pkl") || rn_has_suffix(path, ".pkl.gz");
 }
 
-static bool load_lines(RnTagList *list, const char *path, RnError *err) {
-    RnBuffer text = {0};
-    bool ok = rn_file_read_text(path, &text, err);
-    const char *line = rn_buffer_text(&text);
-    if (ok && strlen(line) != text.size)
-        ok = rn_fail(err, "%s: holds a NUL character, expected one tag a line", path);
-    while (ok && *line) {
-        const size_t size = strcspn(line, "\r\n");
-        size_t trimmed = size;
-        while (trimmed > 0 && (line[trimmed - 1] == ' ' || line[trimmed - 1] == '\t'))
-            trimmed--;
-        rn_tag_list_add(list, line, trimmed);
-        line += size;
-        line += *line == '\r';
-        line += *line == '\n';
+/* Line ends may be mixed, so a line may hold several tags. */
+static void add_line(RnTagList *list, RnSpan line) {
+    for (;;) {
+        const char *end = memchr(line.text, '\r', line.size);
+        size_t size = end ? (size_t)(end - line.text) : line.size;
+        while (size > 0 && (line.text[size - 1] == ' ' || line.text[size - 1] == '\t'))
+            size--;
+        rn_tag_list_add(list, line.text, size);
+        if (!end)
+            return;
+        line = rn_span_from(line, (size_t)(end - line.text) + 1);
     }
-    rn_buffer_free(&text);
+}
+
+static bool load_lines(RnTagList *list, const char *path, RnError *err) {
+    RnTextFile file;
+    bool ok = rn_text_file_open(&file, path, err);
+    for (RnSpan line; ok && rn_text_file_line(&file, &line);) {
+        if (memchr(line.text, '\0', line.size))
+            ok = rn_fail(err, "%s: holds a NUL character, expected one tag a line", path);
+        else
+            add_line(list, line);
+    }
+    rn_text_file_close(&file);
     return ok;
 }
 

@@ -217,6 +217,36 @@ PY
     { seq 0 $((152 * 7 - 1)) && yes -- -1 | head -n $((19 * 7)); } | diff - got
 }
 
+@test "arrays behind a link are read from the other file" {
+    [ "$(dump linked.hdf)" = "$(dump copy.hdf)" ]
+}
+
+@test "texts in HDF are read in any order, however they are stored" {
+    for file in texts:17000 shifted:80; do
+        dump "$(hdf "${file%:*}" "'seq_ordering': 'random'")" | python3 -c '
+import json, sys
+rows = sorted(map(json.loads, sys.stdin), key=lambda row: int(row["seq_tag"][1:]))
+texts = ["x" * int(sys.argv[1]) if n == 7 else "\u00e4" * n for n in range(40)]
+assert rows == [{"seq_tag": f"t{n}", "chunked": t, "padded": t[:80], "plain": t} for n, t in enumerate(texts)]' "${file#*:}"
+    done
+}
+
+@test "checking, and filtering by tags, take under 100 bytes a sequence" {
+    needs utf8proc
+    [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"
+    for lines in 20000 100000; do
+        seq -f 'a-corpus-with-a-long-name/and-a-speaker-with-one/%.0f' $lines >$lines.txt
+        dataset="'class': 'LmDataset', 'corpus_file': '$lines.txt', 'seq_list_file': '$lines.txt'"
+        checking+=("$(peak_kb rn-dump-dataset --check "{$dataset}")")
+        filtering+=("$(peak_kb rn-dump-dataset "{$dataset, 'seq_list_filter_file': '$lines.txt'}")")
+        zipping+=("$(peak_kb rn-dump-dataset "{$dataset}" -o $lines.zip)")
+    done
+    echo "${checking[*]} kB to check, ${filtering[*]} to filter and ${zipping[*]} to write a zip"
+    [ $((checking[1] - checking[0])) -lt $((80000 * 100 / 1024)) ]
+    [ $((filtering[1] - filtering[0])) -lt $((80000 * 100 / 1024)) ]
+    [ $((zipping[1] - zipping[0])) -lt $((80000 * 100 / 1024)) ]
+}
+
 @test "an HDFDataset may have more files than descriptors" {
     files=$(printf "'a.hdf', 'b.hdf', %.0s" {1..40})
     dataset="{'class': 'HDFDataset', 'files': [$files], 'seq_ordering': 'random'}"

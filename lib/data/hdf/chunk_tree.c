@@ -25,53 +25,30 @@ typedef struct {
 
 typedef RN_LIST(RnHdf5Leaf) Leaves;
 
-static uint64_t number_at(const char *bytes, size_t size) {
-    uint64_t number = 0;
-    memcpy(&number, bytes, size);
-    return number;
-}
-
-static bool read_bytes(const RnHdf5Array *array, uint64_t address, size_t size, char *into) {
-    RnHdf5File *file = array->storage->file;
-    RnError ignored;
-    return address <= file->size && size <= file->size - address &&
-           rn_hdf5_read_directly(file, address, size, into, &ignored);
-}
-
 static bool read_node(const RnHdf5Array *array, uint64_t address, Node *node) {
     node->entry_size = 24 + 8 * (size_t)array->form.ndim;
-    if (!read_bytes(array, address, NODE_PREFIX + NODE_ENTRIES * node->entry_size, node->bytes))
+    if (!rn_hdf5_read_bytes(array->storage->file, address, NODE_PREFIX + NODE_ENTRIES * node->entry_size, node->bytes))
         return false;
-    node->level = number_at(node->bytes + 5, 1);
-    node->count = number_at(node->bytes + 6, 2);
+    node->level = rn_hdf5_number(node->bytes + 5, 1);
+    node->count = rn_hdf5_number(node->bytes + 6, 2);
     return memcmp(node->bytes, "TREE\1", 5) == 0 && node->count >= 1 && node->count <= NODE_ENTRIES;
 }
 
 /* An array of one axis has 0 in the column's place. */
 static Entry entry_of(const Node *node, size_t index) {
     const char *bytes = node->bytes + NODE_PREFIX + index * node->entry_size;
-    return (Entry){number_at(bytes, 4), number_at(bytes + 8, 8), number_at(bytes + 16, 8),
-                   number_at(bytes + node->entry_size - 8, 8)};
+    return (Entry){rn_hdf5_number(bytes, 4), rn_hdf5_number(bytes + 8, 8), rn_hdf5_number(bytes + 16, 8),
+                   rn_hdf5_number(bytes + node->entry_size - 8, 8)};
 }
 
-/* 0 unless the file's addresses have 8 bytes and count from its start. */
+/* 0 if the library does not tell. */
 static uint64_t header_address(const RnHdf5Storage *storage) {
     uint64_t address = 0;
 #ifndef H5_NO_DEPRECATED_SYMBOLS /* the one call that gives it in every version */
-    rn_hdf5_lock();
-    const hid_t creation = H5Fget_create_plist(storage->file->id);
-    size_t address_size = 0, length_size = 0;
-    hsize_t user_block = 1;
     H5G_stat_t status;
-    if (H5Pget_sizes(creation, &address_size, &length_size) >= 0 && address_size == 8 && length_size == 8 &&
-        H5Pget_userblock(creation, &user_block) >= 0 && user_block == 0) {
-        H5G_stat_t root; /* a link may lead to another file */
-        if (H5Gget_objinfo(storage->file->id, "/", true, &root) >= 0 &&
-            H5Gget_objinfo(storage->file->id, storage->name, true, &status) >= 0 && status.fileno[0] == root.fileno[0])
-            address = status.objno[0];
-    }
-    rn_hdf5_release(creation);
-    rn_hdf5_unlock(true);
+    rn_hdf5_lock();
+    if (rn_hdf5_unlock(H5Gget_objinfo(storage->file->id, storage->name, true, &status) >= 0))
+        address = status.objno[0];
 #else
     (void)storage;
 #endif
@@ -81,15 +58,15 @@ static uint64_t header_address(const RnHdf5Storage *storage) {
 static uint64_t root_address(const RnHdf5Array *array) {
     char bytes[OBJECT_PREFIX + OBJECT_BYTES];
     const uint64_t address = header_address(array->storage);
-    if (address == 0 || !read_bytes(array, address, sizeof bytes, bytes) || bytes[0] != 1)
+    if (address == 0 || !rn_hdf5_read_bytes(array->storage->file, address, sizeof bytes, bytes) || bytes[0] != 1)
         return 0;
     const char layout[] = {3, H5D_CHUNKED, (char)(array->form.ndim + 1)}; /* version, class and axes */
-    const size_t end = OBJECT_PREFIX + RN_MIN(number_at(bytes + 8, 4), OBJECT_BYTES);
+    const size_t end = OBJECT_PREFIX + RN_MIN(rn_hdf5_number(bytes + 8, 4), OBJECT_BYTES);
     for (size_t at = OBJECT_PREFIX; at + MESSAGE_PREFIX + sizeof layout + 8 <= end;
-         at += MESSAGE_PREFIX + number_at(bytes + at + 2, 2))
-        if (number_at(bytes + at, 2) == LAYOUT_MESSAGE &&
+         at += MESSAGE_PREFIX + rn_hdf5_number(bytes + at + 2, 2))
+        if (rn_hdf5_number(bytes + at, 2) == LAYOUT_MESSAGE &&
             memcmp(bytes + at + MESSAGE_PREFIX, layout, sizeof layout) == 0)
-            return number_at(bytes + at + MESSAGE_PREFIX + sizeof layout, 8);
+            return rn_hdf5_number(bytes + at + MESSAGE_PREFIX + sizeof layout, 8);
     return 0;
 }
 
@@ -172,6 +149,7 @@ static uint64_t end_of(const Reading *reading, const Piece *piece) {
 }
 
 static bool read_pieces(Reading *reading) {
+    const RnHdf5File *file = reading->array->storage->file;
     const Piece *pieces = reading->pieces;
     const size_t count = reading->piece_count, width = reading->chunk_row_size, row = reading->row_size;
     reading->piece_count = 0;
@@ -179,10 +157,10 @@ static bool read_pieces(Reading *reading) {
         return true;
     const size_t size = end_of(reading, &pieces[count - 1]) - pieces[0].address;
     if (width == row)
-        return read_bytes(reading->array, pieces[0].address, size, pieces[0].into);
+        return rn_hdf5_read_bytes(file, pieces[0].address, size, pieces[0].into);
     _Alignas(64) char small[SPAN_BYTES];
     char *bytes = size <= sizeof small ? small : malloc(size);
-    const bool ok = bytes && read_bytes(reading->array, pieces[0].address, size, bytes);
+    const bool ok = bytes && rn_hdf5_read_bytes(file, pieces[0].address, size, bytes);
     for (const Piece *piece = pieces; ok && piece < pieces + count; piece++)
         copy_rows(piece->into, row, bytes + (piece->address - pieces[0].address), width, piece->rows,
                   RN_MIN(width, row - piece->column * reading->cell_size));
@@ -222,7 +200,7 @@ static bool take_chunk(Reading *reading, Entry entry) {
 bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, bool *is_damaged) {
     const RnHdf5Storage *storage = array->storage;
     const uint64_t band = (uint64_t)(first - first % storage->band_rows);
-    const size_t row = rn_array_row_bytes(&array->form);
+    const size_t row = storage->row_size;
     const size_t cell = row / (array->form.ndim > 1 ? (size_t)array->form.shape[1] : 1);
     Piece pieces[MAX_PIECES];
     Reading reading = {.array = array,

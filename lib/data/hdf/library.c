@@ -151,7 +151,7 @@ bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err) {
     rn_hdf5_release(stored_type);
     if (H5Tget_order(storage->type) == H5T_ORDER_BE)
         H5Tset_order(storage->type, H5T_ORDER_LE);
-    if (storage->band_rows > 0)
+    if (storage->band_rows > 0 && H5Tget_class(storage->type) != H5T_STRING)
         enlarge_cache(storage->file);
     return true;
 }
@@ -263,6 +263,12 @@ bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size,
         done += (size_t)RN_MAX(got, 0);
     }
     return ok;
+}
+
+bool rn_hdf5_read_bytes(const RnHdf5File *file, uint64_t address, size_t size, char *into) {
+    RnError ignored;
+    return address <= file->size && size <= file->size - address &&
+           rn_hdf5_read_directly(file, address, size, into, &ignored);
 }
 
 static RnHdf5File *create(const char *path, const char *name, RnError *err) {

@@ -1,4 +1,4 @@
-/* What library.c, reading.c and writing.c share. They alone call HDF5. */
+/* What the files behind library.h share. They alone call HDF5. */
 #pragma once
 
 #include "base/memory.h"
@@ -8,8 +8,9 @@
 
 #include <hdf5.h>
 #include <stdatomic.h>
+#include <string.h>
 
-enum { RN_HDF5_RESTING = -1 };
+enum { RN_HDF5_RESTING = -1, RN_HDF5_REFERENCE_SIZE = 16 };
 
 typedef struct {
     uint64_t first_row, address; /* bands from this row on begin in this leaf or a later one */
@@ -25,6 +26,8 @@ struct RnHdf5Storage {
     RnBuffer band;
     const RnHdf5Leaf *leaves; /* of the tree of chunks, if they are read raw */
     size_t leaf_count;
+    size_t row_size;     /* in the file */
+    bool has_references; /* to texts of varying length */
 };
 
 struct RnHdf5File {
@@ -57,6 +60,14 @@ bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size,
 /* Likewise. False, with no error, where the library has to do the reading. */
 bool rn_hdf5_index_chunks(const RnHdf5Array *array);
 bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, bool *is_damaged);
+bool rn_hdf5_read_bytes(const RnHdf5File *file, uint64_t address, size_t size, char *into);
+bool rn_hdf5_follow_references(const RnHdf5File *file, const char *references, int64_t count, RnBuffer *into);
+
+static inline uint64_t rn_hdf5_number(const char *bytes, size_t size) {
+    uint64_t number = 0;
+    memcpy(&number, bytes, size);
+    return number;
+}
 
 /* The rows of RnHdf5. */
 bool rn_hdf5_has(RnHdf5File *file, const char *name);

@@ -58,26 +58,69 @@ static bool read_form(RnHdf5Array *array, RnError *err) {
     return rn_array_check_shape(&array->form, err);
 }
 
+/* A link may lead to another file. */
+static bool lies_in_its_file(const RnHdf5Storage *storage) {
+    const size_t size = strlen(storage->file->path) + 1;
+    char *path = rn_alloc(size + 1, 1);
+    const bool same = H5Fget_name(storage->id, path, size + 1) >= 0 && strcmp(path, storage->file->path) == 0;
+    free(path);
+    return same;
+}
+
+/* Whether the file's addresses have 8 bytes and count from its start. */
+static bool has_plain_addresses(const RnHdf5File *file) {
+    const hid_t creation = H5Fget_create_plist(file->id);
+    size_t address_size = 0, length_size = 0;
+    hsize_t user_block = 1;
+    H5Pget_sizes(creation, &address_size, &length_size);
+    H5Pget_userblock(creation, &user_block);
+    rn_hdf5_release(creation);
+    return address_size == 8 && length_size == 8 && user_block == 0;
+}
+
+/* Whether its rows can be taken from the file as they are. */
+static bool is_raw(const RnHdf5Array *array, hid_t creation) {
+    const RnHdf5Storage *storage = array->storage;
+    const hid_t stored_type = H5Dget_type(storage->id);
+    const bool is_usable = storage->has_references ? has_plain_addresses(storage->file)
+                                                   : array->is_text || H5Tequal(stored_type, storage->type) > 0;
+    rn_hdf5_release(stored_type);
+    return is_usable && H5Pget_nfilters(creation) == 0 && lies_in_its_file(storage);
+}
+
+static void plan_bands(const RnHdf5Array *array, hid_t creation) {
+    RnHdf5Storage *storage = array->storage;
+    const RnArray *form = &array->form;
+    hsize_t chunk[H5S_MAX_RANK] = {0};
+    if (H5Pget_chunk(creation, H5S_MAX_RANK, chunk) != form->ndim ||
+        chunk[0] > MAX_BAND_BYTES / RN_MAX(storage->row_size, 1))
+        return;
+    storage->band_rows = (int64_t)chunk[0];
+    if (!is_raw(array, creation) || !has_plain_addresses(storage->file))
+        return;
+    storage->chunk_columns = form->ndim == 1 ? 1 : chunk[1] <= 1 << 16 ? (int64_t)chunk[1] : 0;
+    for (int axis = 2; axis < form->ndim; axis++)
+        storage->chunk_columns = (int64_t)chunk[axis] == form->shape[axis] ? storage->chunk_columns : 0;
+}
+
 static bool plan_reading(RnHdf5Array *array, RnError *err) {
     RnHdf5Storage *storage = array->storage;
     const RnArray *form = &array->form;
-    const hid_t creation = H5Dget_create_plist(storage->id), stored_type = H5Dget_type(storage->id);
-    const H5D_layout_t layout = H5Pget_layout(creation);
-    const bool is_raw = !array->is_text && H5Tequal(stored_type, storage->type) > 0 && H5Pget_nfilters(creation) == 0;
-    hsize_t chunk[H5S_MAX_RANK] = {0};
-    if (layout == H5D_CHUNKED && H5Pget_chunk(creation, H5S_MAX_RANK, chunk) == form->ndim && !array->is_text &&
-        chunk[0] <= MAX_BAND_BYTES / RN_MAX(rn_array_row_bytes(form), 1)) {
-        storage->band_rows = (int64_t)chunk[0];
-        storage->chunk_columns = !is_raw ? 0 : form->ndim == 1 ? 1 : chunk[1] <= 1 << 16 ? (int64_t)chunk[1] : 0;
-        for (int axis = 2; axis < form->ndim; axis++)
-            storage->chunk_columns = (int64_t)chunk[axis] == form->shape[axis] ? storage->chunk_columns : 0;
-    }
-    if (layout == H5D_CONTIGUOUS && is_raw && H5Dget_storage_size(storage->id) > 0)
-        storage->offset = H5Dget_offset(storage->id);
-    rn_hdf5_release(stored_type);
-    rn_hdf5_release(creation);
     const uint64_t items = (uint64_t)RN_MAX(rn_array_count(form), form->shape[0]), width = H5Tget_size(storage->type);
-    return layout == H5D_VIRTUAL || (width > 0 && items / MAX_EXPANSION <= storage->file->size / width) ||
+    storage->has_references = array->is_text && H5Tis_variable_str(storage->type) > 0;
+    storage->row_size = storage->has_references ? RN_HDF5_REFERENCE_SIZE
+                        : array->is_text        ? width
+                                                : rn_array_row_bytes(form);
+    const hid_t creation = H5Dget_create_plist(storage->id);
+    const H5D_layout_t layout = H5Pget_layout(creation);
+    if (layout == H5D_CHUNKED)
+        plan_bands(array, creation);
+    if (layout == H5D_CONTIGUOUS && is_raw(array, creation) && H5Dget_storage_size(storage->id) > 0)
+        storage->offset = H5Dget_offset(storage->id);
+    const bool lies_elsewhere =
+        layout == H5D_VIRTUAL || H5Pget_external_count(creation) > 0 || !lies_in_its_file(storage);
+    rn_hdf5_release(creation);
+    return lies_elsewhere || (width > 0 && items / MAX_EXPANSION <= storage->file->size / width) ||
            rn_fail(err, "shape %s is too large for a file of %" PRIu64 " bytes",
                    rn_shape_text(form->shape, form->ndim).text, storage->file->size);
 }
@@ -156,23 +199,37 @@ static bool read_bands(const RnHdf5Array *array, int64_t first, int64_t rows, ch
     return true;
 }
 
+typedef enum { READ, FAILED, LEFT_TO_LIBRARY } Outcome;
+
+/* While the file is held. */
+static Outcome read_raw(const RnHdf5Array *array, int64_t first, int64_t rows, void *into, RnError *err) {
+    const RnHdf5Storage *storage = array->storage;
+    const uint64_t address = storage->offset + (size_t)first * storage->row_size;
+    if (storage->offset != HADDR_UNDEF)
+        return rn_hdf5_read_directly(storage->file, address, (size_t)rows * storage->row_size, into, err) ? READ
+                                                                                                          : FAILED;
+    bool is_damaged = false;
+    if (rn_hdf5_read_chunks(array, first, rows, into, &is_damaged))
+        return READ;
+    if (!is_damaged)
+        return LEFT_TO_LIBRARY;
+    /* The library would read past the end of a short chunk. */
+    rn_fail(err, "%s: %s: damaged: a chunk has a wrong size or lies outside the file", storage->file->name,
+            storage->name);
+    return FAILED;
+}
+
 bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, void *into, RnError *err) {
     RnHdf5Storage *storage = array->storage;
-    const size_t row = rn_array_row_bytes(&array->form);
-    if (rows == 0 || row == 0)
+    if (rows == 0 || storage->row_size == 0)
         return true;
-    RnHdf5File *file = storage->file;
-    if (array->is_direct && !rn_hdf5_hold(file, err))
-        return false;
-    if (storage->offset != HADDR_UNDEF)
-        return rn_hdf5_let_go(
-            file, rn_hdf5_read_directly(file, storage->offset + (size_t)first * row, (size_t)rows * row, into, err));
-    bool is_damaged = false;
-    if (array->is_direct && rn_hdf5_let_go(file, rn_hdf5_read_chunks(array, first, rows, into, &is_damaged)))
-        return true;
-    if (is_damaged) /* the library would read past the end of a short chunk */
-        return rn_fail(err, "%s: %s: damaged: a chunk has a wrong size or lies outside the file", file->name,
-                       storage->name);
+    if (array->is_direct) {
+        if (!rn_hdf5_hold(storage->file, err))
+            return false;
+        const Outcome outcome = read_raw(array, first, rows, into, err);
+        if (rn_hdf5_let_go(storage->file, outcome != LEFT_TO_LIBRARY))
+            return outcome == READ;
+    }
     rn_hdf5_lock();
     return rn_hdf5_unlock(rn_hdf5_wake_array(storage, err) &&
                           (storage->band_rows > 0 && rows <= 4 * storage->band_rows
@@ -180,25 +237,55 @@ bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, vo
                                : rn_hdf5_transfer_rows(array, first, rows, false, into, err)));
 }
 
-bool rn_hdf5_read_texts(const RnHdf5Array *array, int64_t first, int64_t rows, RnBuffer *into, RnError *err) {
-    RnHdf5Storage *storage = array->storage;
-    rn_hdf5_lock();
-    if (rows == 0 || !rn_hdf5_wake_array(storage, err))
-        return rn_hdf5_unlock(rows == 0);
-    const bool is_variable = H5Tis_variable_str(storage->type) > 0;
-    const size_t width = is_variable ? sizeof(char *) : H5Tget_size(storage->type);
-    char *items = rn_try_alloc((size_t)rows, width, err);
-    const bool ok =
-        items && rn_hdf5_transfer_rows(array, first, rows, false, memset(items, 0, (size_t)rows * width), err);
-    for (size_t i = 0; ok && i < (size_t)rows; i++) {
-        char *text = is_variable ? ((char **)items)[i] : items + i * width;
-        rn_buffer_add(into, text ? text : "", !text ? 0 : is_variable ? strlen(text) : strnlen(text, width));
+static void add_padded_texts(const char *items, int64_t count, size_t width, RnBuffer *into) {
+    for (; count > 0; count--, items += width) {
+        rn_buffer_add(into, items, strnlen(items, width));
         rn_buffer_add_char(into, '\0');
-        if (is_variable)
-            H5free_memory(text);
     }
-    free(items);
+}
+
+/* `items` has room for the rows as the file holds them, which is enough for pointers in place of references. */
+static Outcome read_texts_raw(const RnHdf5Array *array, int64_t first, int64_t rows, char *items, RnBuffer *into,
+                              RnError *err) {
+    const RnHdf5Storage *storage = array->storage;
+    if (!rn_hdf5_hold(storage->file, err))
+        return FAILED;
+    Outcome outcome = read_raw(array, first, rows, items, err);
+    if (outcome == READ && !storage->has_references)
+        add_padded_texts(items, rows, storage->row_size, into);
+    else if (outcome == READ && !rn_hdf5_follow_references(storage->file, items, rows, into))
+        outcome = LEFT_TO_LIBRARY;
+    rn_hdf5_let_go(storage->file, true);
+    return outcome;
+}
+
+static bool read_texts_with_library(const RnHdf5Array *array, int64_t first, int64_t rows, char *items, RnBuffer *into,
+                                    RnError *err) {
+    RnHdf5Storage *storage = array->storage;
+    memset(items, 0, (size_t)rows * storage->row_size);
+    rn_hdf5_lock();
+    const bool ok = rn_hdf5_wake_array(storage, err) && rn_hdf5_transfer_rows(array, first, rows, false, items, err);
+    if (ok && !storage->has_references)
+        add_padded_texts(items, rows, storage->row_size, into);
+    for (int64_t i = 0; ok && storage->has_references && i < rows; i++) {
+        char *text = ((char **)items)[i];
+        rn_buffer_add(into, text ? text : "", (text ? strlen(text) : 0) + 1);
+        H5free_memory(text);
+    }
     return rn_hdf5_unlock(ok);
+}
+
+bool rn_hdf5_read_texts(const RnHdf5Array *array, int64_t first, int64_t rows, RnBuffer *into, RnError *err) {
+    if (rows == 0)
+        return true;
+    char *items = rn_try_alloc((size_t)rows, array->storage->row_size, err);
+    const Outcome outcome = !items             ? FAILED
+                            : array->is_direct ? read_texts_raw(array, first, rows, items, into, err)
+                                               : LEFT_TO_LIBRARY;
+    const bool ok = outcome == READ ||
+                    (outcome == LEFT_TO_LIBRARY && read_texts_with_library(array, first, rows, items, into, err));
+    free(items);
+    return ok;
 }
 
 #endif

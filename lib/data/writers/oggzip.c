@@ -14,10 +14,16 @@ typedef struct {
     const RnKey *audio; /* or NULL */
     RnVocab *vocab;     /* for the text, if there is no key raw */
     RnStore *index;
+    uint32_t index_crc;
     int64_t count;
     RnBuffer bytes;
     RnArena arena; /* of one record */
 } Writer;
+
+static bool add_to_index(Writer *self, RnSpan text, RnError *err) {
+    self->index_crc = rn_zip_crc(self->index_crc, text.text, text.size);
+    return rn_store_append(self->index, text.text, text.size, err);
+}
 
 static bool open_writer(void *state, const char *path, const RnSchema *schema, RnError *err) {
     Writer *self = state;
@@ -35,7 +41,7 @@ static bool open_writer(void *state, const char *path, const RnSchema *schema, R
     self->name = rn_format("%.*s", (int)name.size, name.text);
     self->index = rn_store_new();
     self->zip = rn_zip_writer_open(path, err);
-    return self->zip && rn_store_append(self->index, "[\n", 2, err);
+    return self->zip && add_to_index(self, rn_span("[\n"), err);
 }
 
 static bool add_audio(Writer *self, const RnRecord *record, RnValue *entry, RnError *err) {
@@ -87,14 +93,25 @@ static bool add(void *state, const RnRecord *record, RnError *err) {
     rn_buffer_clear(&self->bytes);
     rn_literal_write(&self->bytes, entry);
     rn_buffer_add_text(&self->bytes, ",\n");
-    return rn_store_append(self->index, self->bytes.data, self->bytes.size, err);
+    return add_to_index(self, rn_span_of(&self->bytes), err);
+}
+
+static bool write_index(Writer *self, RnError *err) {
+    const uint64_t size = rn_store_size(self->index);
+    const char *name = rn_arena_format(&self->arena, "%s.txt", self->name);
+    bool ok = rn_zip_writer_announce(self->zip, name, size, self->index_crc, err);
+    char piece[1 << 16];
+    for (uint64_t done = 0; ok && done < size; done += sizeof piece) {
+        const size_t piece_size = (size_t)RN_MIN(size - done, sizeof piece);
+        ok = rn_store_read(self->index, done, piece_size, piece, err) &&
+             rn_zip_writer_append(self->zip, piece, piece_size, err);
+    }
+    return ok;
 }
 
 static bool commit(void *state, RnError *err) {
     Writer *self = state;
-    RnSpan index;
-    if (!rn_store_append(self->index, "]\n", 2, err) || !rn_store_map(self->index, &index, err) ||
-        !rn_zip_writer_add(self->zip, rn_arena_format(&self->arena, "%s.txt", self->name), index.text, index.size, err))
+    if (!add_to_index(self, rn_span("]\n"), err) || !write_index(self, err))
         return false;
     RnZipWriter *zip = self->zip;
     self->zip = NULL;

@@ -1,5 +1,6 @@
 /* Errors, arenas, maps, sizes and files. */
 #include "base/file.h"
+#include "base/hash_set.h"
 #include "base/map.h"
 #include "base/size.h"
 #include "support/faults.h"
@@ -46,6 +47,18 @@ static void an_arena_aligns_and_reuses_its_memory(void **state) {
     assert_fails(rn_arena_try_alloc(&arena, SIZE_MAX / 2, 4, &err), err, "out of memory");
     assert_int_equal(err.kind, RN_ERROR_MEMORY);
     rn_arena_free(&arena);
+}
+
+static void a_hash_set_knows_what_was_added_while_it_grows(void **state) {
+    (void)state;
+    RnHashSet set = {0};
+    assert_false(rn_hash_set_has(&set, "", 0));
+    for (int i = 0; i < 30000; i++)
+        assert_int_equal(rn_hash_set_add(&set, &(int){i % 20000}, sizeof(int)), i < 20000);
+    for (int i = 0; i < 40000; i++)
+        assert_int_equal(rn_hash_set_has(&set, &i, sizeof i), i < 20000);
+    rn_hash_set_clear(&set);
+    assert_false(rn_hash_set_has(&set, &(int){1}, sizeof(int)));
 }
 
 static void a_map_keeps_the_first_value_of_each_key(void **state) {
@@ -150,6 +163,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_error_is_one_line_that_starts_with_its_place),
         cmocka_unit_test(an_arena_aligns_and_reuses_its_memory),
+        cmocka_unit_test(a_hash_set_knows_what_was_added_while_it_grows),
         cmocka_unit_test(a_map_keeps_the_first_value_of_each_key),
         cmocka_unit_test(sizes_take_units),
         cmocka_unit_test(text_reads_the_same_however_it_was_saved),

@@ -1,6 +1,7 @@
 /* Epochs and batches, against those that RETURNN made of the same files. */
 #include "base/literal.h"
 #include "data/batcher.h"
+#include "data/pace.h"
 #include "data/writer.h"
 #include "support/test.h"
 
@@ -176,6 +177,34 @@ static void threads_do_not_change_the_order(void **state) {
     assert_string_equal(sharded.tags, in_turn);
 }
 
+static void light_sequences_keep_their_order_in_runs(void **state) {
+    (void)state;
+#define LIGHT "{'class': 'CopyTaskDataset', 'num_seqs': 3001, 'nsymbols': 5, 'minlen': 2, 'maxlen': 9}"
+    const Epoch alone = read_once(LIGHT, (RnDatasetContext){0}, 1);
+    for (int threads = 1; threads <= 4; threads++) {
+        const Epoch epoch = read_once(LIGHT, (RnDatasetContext){.threads = threads}, 1);
+        assert_string_equal(epoch.tags, alone.tags);
+        assert_near(epoch.digest, alone.digest, 0);
+    }
+}
+
+static RnPace pace_after(int loads, double load_seconds, double other_seconds) {
+    RnPace pace = {0};
+    for (int i = 0; i < loads && !pace.wants_threads; i++)
+        rn_pace_add(&pace, i * (load_seconds + other_seconds), i * (load_seconds + other_seconds) + load_seconds);
+    return pace;
+}
+
+static void threads_are_for_heavy_loads_and_for_readers_that_do_little_else(void **state) {
+    (void)state;
+    assert_false(pace_after(100000, 2e-6, 50e-6).wants_threads);
+    const RnPace light = pace_after(1000, 2e-6, 1e-6), heavy = pace_after(10, 1e-3, 1);
+    assert_true(light.wants_threads && heavy.wants_threads);
+    assert_true(rn_pace_plan(&light, 2, 0).run_size > 1);
+    assert_int_equal(rn_pace_plan(&heavy, 2, 0).run_size, 1);
+    assert_int_equal(rn_pace_plan(&light, 3, 5).runs_ahead, 15);
+}
+
 static int64_t occurrences(const char *tags, const char *tag) {
     int64_t count = 0;
     for (const char *at = tags; (at = strstr(at, tag)); at++)
@@ -264,6 +293,8 @@ int main(void) {
         cmocka_unit_test(limits_count_what_they_drop_and_refuse_a_misspelt_key),
         cmocka_unit_test(a_batcher_can_be_left_in_the_middle_of_an_epoch),
         cmocka_unit_test(threads_do_not_change_the_order),
+        cmocka_unit_test(light_sequences_keep_their_order_in_runs),
+        cmocka_unit_test(threads_are_for_heavy_loads_and_for_readers_that_do_little_else),
         cmocka_unit_test(partitions_and_ranks_share_the_files_out_once),
         cmocka_unit_test(preloading_does_not_change_an_epoch),
         cmocka_unit_test(an_index_takes_under_100_bytes_a_sequence),
