@@ -231,6 +231,15 @@ assert rows == [{"seq_tag": f"t{n}", "chunked": t, "padded": t[:80], "plain": t}
     done
 }
 
+@test "a damaged heap of texts is an error" {
+    heap=$(grep -abo GCOL texts.hdf | head -n 1 | cut -d : -f 1)
+    for place in 0 9 16 27 31; do
+        cp texts.hdf bad.hdf
+        printf '\377' | dd of=bad.hdf bs=1 seek=$((heap + place)) conv=notrunc status=none
+        [ "$(dump bad.hdf 2>&1)" = "$(dump texts.hdf)" ] || fails_with bad.hdf damaged -- dump bad.hdf
+    done
+}
+
 @test "checking, and filtering by tags, take under 100 bytes a sequence" {
     needs utf8proc
     [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"

@@ -60,6 +60,8 @@ bool rn_hdf5_read_directly(const RnHdf5File *file, uint64_t offset, size_t size,
 /* Likewise. False, with no error, where the library has to do the reading. */
 bool rn_hdf5_index_chunks(const RnHdf5Array *array);
 bool rn_hdf5_read_chunks(const RnHdf5Array *array, int64_t first, int64_t rows, char *into, bool *is_damaged);
+
+/* Likewise. False, with no error, if the file is damaged or cannot be read. */
 bool rn_hdf5_read_bytes(const RnHdf5File *file, uint64_t address, size_t size, char *into);
 bool rn_hdf5_follow_references(const RnHdf5File *file, const char *references, int64_t count, RnBuffer *into);
 

@@ -201,6 +201,11 @@ static bool read_bands(const RnHdf5Array *array, int64_t first, int64_t rows, ch
 
 typedef enum { READ, FAILED, LEFT_TO_LIBRARY } Outcome;
 
+static Outcome fail_as_damaged(const RnHdf5Storage *storage, const char *problem, RnError *err) {
+    rn_fail(err, "%s: %s: damaged: %s", storage->file->name, storage->name, problem);
+    return FAILED;
+}
+
 /* While the file is held. */
 static Outcome read_raw(const RnHdf5Array *array, int64_t first, int64_t rows, void *into, RnError *err) {
     const RnHdf5Storage *storage = array->storage;
@@ -214,9 +219,7 @@ static Outcome read_raw(const RnHdf5Array *array, int64_t first, int64_t rows, v
     if (!is_damaged)
         return LEFT_TO_LIBRARY;
     /* The library would read past the end of a short chunk. */
-    rn_fail(err, "%s: %s: damaged: a chunk has a wrong size or lies outside the file", storage->file->name,
-            storage->name);
-    return FAILED;
+    return fail_as_damaged(storage, "a chunk has a wrong size or lies outside the file", err);
 }
 
 bool rn_hdf5_read_rows(const RnHdf5Array *array, int64_t first, int64_t rows, void *into, RnError *err) {
@@ -254,7 +257,7 @@ static Outcome read_texts_raw(const RnHdf5Array *array, int64_t first, int64_t r
     if (outcome == READ && !storage->has_references)
         add_padded_texts(items, rows, storage->row_size, into);
     else if (outcome == READ && !rn_hdf5_follow_references(storage->file, items, rows, into))
-        outcome = LEFT_TO_LIBRARY;
+        outcome = fail_as_damaged(storage, "a text is not where it should be", err);
     rn_hdf5_let_go(storage->file, true);
     return outcome;
 }

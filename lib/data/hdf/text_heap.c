@@ -1,6 +1,6 @@
 /* Texts of varying length lie in the collections of the file's global heap, and an array holds references to them.
- * The library indexes a whole collection to give one text, which is slow in a shuffled order. Anything unexpected is
- * left to it all the same. */
+ * The library indexes a whole collection to give one text, which is slow in a shuffled order, and it crashes or hangs
+ * on a damaged one. */
 #include "data/hdf/private.h"
 
 #ifdef RN_HAVE_HDF5
@@ -40,10 +40,8 @@ static bool enter_collection(Heap *heap, uint64_t address) {
     return true;
 }
 
-/* Returns the address of its contents, or 0. */
-static uint64_t find_object(Heap *heap, uint64_t collection, uint64_t number, uint64_t size) {
-    if ((collection != heap->collection || number <= heap->last_number) && !enter_collection(heap, collection))
-        return 0;
+/* Goes on from the last one found. Returns the address of its contents, or 0. */
+static uint64_t scan_for_object(Heap *heap, uint64_t number, uint64_t size) {
     while (heap->next + PREFIX <= heap->end) {
         const uint64_t contents = heap->next + PREFIX;
         const char *prefix = bytes_at(heap, heap->next, PREFIX);
@@ -56,6 +54,13 @@ static uint64_t find_object(Heap *heap, uint64_t collection, uint64_t number, ui
             return found_size == size ? contents : 0;
     }
     return 0;
+}
+
+/* Objects mostly lie in the order of their numbers. */
+static uint64_t find_object(Heap *heap, uint64_t collection, uint64_t number, uint64_t size) {
+    const bool lies_ahead = collection == heap->collection && number > heap->last_number;
+    const uint64_t address = lies_ahead ? scan_for_object(heap, number, size) : 0;
+    return address > 0 || !enter_collection(heap, collection) ? address : scan_for_object(heap, number, size);
 }
 
 static bool add_text(Heap *heap, const char *reference, RnBuffer *into) {
@@ -79,14 +84,10 @@ static bool add_text(Heap *heap, const char *reference, RnBuffer *into) {
 bool rn_hdf5_follow_references(const RnHdf5File *file, const char *references, int64_t count, RnBuffer *into) {
     char window[WINDOW];
     Heap heap = {file, .window = window};
-    const size_t before = into->size;
-    for (int64_t i = 0; i < count; i++) {
-        if (!add_text(&heap, references + i * RN_HDF5_REFERENCE_SIZE, into)) {
-            into->size = before;
-            return false;
-        }
-    }
-    return true;
+    bool ok = true;
+    for (int64_t i = 0; ok && i < count; i++)
+        ok = add_text(&heap, references + i * RN_HDF5_REFERENCE_SIZE, into);
+    return ok;
 }
 
 #endif
