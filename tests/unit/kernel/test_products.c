@@ -59,6 +59,30 @@ static void a_weight_gradient_is_right_for_any_number_of_threads(void **state) {
     }
 }
 
+/* With more threads than cores, some fall behind and hand rows over, at other places in each run. */
+static void rows_that_change_threads_give_the_same_bits(void **state) {
+    (void)state;
+    enum { M = 700, N = 330, K = 600, SIZE = (M + 1) * N };
+    const float *a = random_floats(1, M * K), *b = random_floats(2, K * N), *start = random_floats(3, SIZE);
+    float *first = random_floats(4, SIZE), *again = random_floats(5, SIZE);
+    for (int variant = 0; variant < 3; variant++) {
+        RnMatmul call = {M, N, K, {a, variant == 2 ? M : K, variant == 2}, {b, N, false}, .y_stride = N};
+        if (variant == 1)
+            call.epilogue = (RnEpilogue){b, RN_RELU, {1u << 30, 2, 7, false}, .residual = start};
+        RnDevice *device = rn_cpu_open(rn_cpu_table(0), 3, RN_PRECISION_FLOAT32);
+        for (int run = 0; run < 4; run++) {
+            call.y = (RnTarget){memcpy(run ? again : first, start, SIZE * sizeof(float)), variant != 1};
+            call.b_column_sums = variant == 2 ? call.y.data + M * N : NULL;
+            if (run == 0 && variant < 2)
+                run_matmul(rn_cpu_table(0), 1, RN_PRECISION_FLOAT32, &call);
+            else
+                device->kernels.matmul(device, &call);
+            assert_memory_equal(first, call.y.data, SIZE * sizeof(float));
+        }
+        rn_device_close(device);
+    }
+}
+
 static void bfloat16_rounds_operands_to_the_nearest_but_not_sums(void **state) {
     (void)state;
     if (!rn_cpu_table(0)->has_bfloat16())
@@ -142,6 +166,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_row_depends_on_neither_the_batch_nor_the_threads),
         cmocka_unit_test(a_weight_gradient_is_right_for_any_number_of_threads),
+        cmocka_unit_test(rows_that_change_threads_give_the_same_bits),
         cmocka_unit_test(bfloat16_rounds_operands_to_the_nearest_but_not_sums),
         cmocka_unit_test(a_convolution_stops_at_the_ends_of_sequences),
         cmocka_unit_test(activations_are_accurate_over_the_whole_range),

@@ -1,6 +1,7 @@
 /* Divides a matrix product among the threads, each of which computes its part or hands it to a library. */
 #include <stdatomic.h>
 
+#include "kernel/carve.h"
 #include "kernel/cpu/blas.h"
 #include "kernel/cpu/product_part.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     float *scratch; /* for each thread */
     size_t scratch_floats;
     float *partials; /* for each cut of k but the first: [m + 1, n], the last row for the column sums */
+    RnProgress *progress; /* for each thread; NULL if the parts are too small to be worth help */
     const RnBlas *blas;
     atomic_bool *library_failed;
 } Plan;
@@ -109,7 +111,7 @@ static void multiply_piece(const Plan *plan, int piece, float *scratch) {
     if (plan->blas)
         multiply_with_library(plan, &part);
     else
-        RN_PER_ISA(multiply_part)(&part, scratch);
+        RN_PER_ISA(multiply_part)(&part, scratch, plan->progress ? &plan->progress[piece] : NULL);
 }
 
 static void add_row(float *to, const float *from, int64_t count) {
@@ -127,10 +129,23 @@ static void add_partials(const void *context, RnSpan rows) {
     }
 }
 
+static int pieces_of(Grid grid) {
+    return grid.m * grid.n * grid.k;
+}
+
 static void multiply_pieces(const void *context, RnSpan pieces) {
     const Plan *plan = context;
+    float *scratch = plan->scratch + (size_t)pieces.piece * plan->scratch_floats;
     for (int64_t piece = pieces.begin; piece < pieces.end; piece++)
-        multiply_piece(plan, (int)piece, plan->scratch + (size_t)pieces.piece * plan->scratch_floats);
+        multiply_piece(plan, (int)piece, scratch);
+    if (plan->progress)
+        RN_PER_ISA(help_with_parts)(plan->progress, pieces_of(plan->grid), (int)pieces.begin, scratch);
+}
+
+static bool is_worth_help(const Plan *plan) {
+    enum { FEWEST_ROWS = 96, SMALLEST_PART = 8 << 20 };
+    return !plan->blas && pieces_of(plan->grid) > 1 && plan->call->m / plan->grid.m >= FEWEST_ROWS &&
+           estimate(plan->call, plan->grid) >= SMALLEST_PART;
 }
 
 static void run_plan(RnDevice *device, Plan *plan) {
@@ -138,11 +153,22 @@ static void run_plan(RnDevice *device, Plan *plan) {
     const Grid grid = plan->grid;
     atomic_bool library_failed = false;
     plan->library_failed = &library_failed;
-    rn_parallel_for(device, grid.m * grid.n * grid.k, RN_WHOLE_PIECE, multiply_pieces, plan);
+    rn_parallel_for(device, pieces_of(grid), RN_WHOLE_PIECE, multiply_pieces, plan);
     if (grid.k > 1)
         rn_parallel_for(device, call->m + (call->b_column_sums != NULL), grid.k * call->n, add_partials, plan);
     if (library_failed && device->error.kind == RN_ERROR_NONE)
         rn_fail_as(&device->error, RN_ERROR_MEMORY, "%s could not compute a matrix product", rn_blas_title(plan->blas));
+}
+
+static size_t carve(Plan *plan, int64_t partial_floats, void *workspace) {
+    RnCarver carver = {workspace, 0};
+    const int pieces = pieces_of(plan->grid);
+    plan->scratch = rn_carve_floats(&carver, pieces * (int64_t)plan->scratch_floats);
+    plan->partials = rn_carve_floats(&carver, partial_floats);
+    plan->progress = is_worth_help(plan) ? rn_carve(&carver, pieces, sizeof *plan->progress) : NULL;
+    if (plan->progress)
+        RN_PER_ISA(prepare_progress)(plan->progress, pieces);
+    return carver.used;
 }
 
 static void multiply(RnDevice *device, const RnMatmul *call) {
@@ -159,11 +185,11 @@ static void multiply(RnDevice *device, const RnMatmul *call) {
     const bool has_epilogue = !is_plain(&call->epilogue);
     const bool sums_aside =
         has_epilogue && (plan.blas || RN_PER_ISA(product_keeps_sums)(&plan.whole)) && !y_is_free(call);
-    const size_t extra = (size_t)((sums_aside ? 1 : plan.grid.k - 1) * (call->m + 1) * call->n);
-    plan.scratch = rn_device_workspace(device, ((size_t)pieces * plan.scratch_floats + extra) * sizeof(float));
-    if (!plan.scratch)
+    const int64_t extra = (sums_aside ? 1 : plan.grid.k - 1) * (call->m + 1) * call->n;
+    void *workspace = rn_device_workspace(device, carve(&plan, extra, NULL));
+    if (!workspace)
         return;
-    plan.partials = plan.scratch + (size_t)pieces * plan.scratch_floats;
+    carve(&plan, extra, workspace);
     if (has_epilogue) {
         plan.whole.finish = finish_of(call);
         plan.whole.y = (RnTarget){sums_aside ? plan.partials : call->y.data, false};

@@ -16,10 +16,7 @@ typedef struct {
     int64_t elements;     /* along k once packed, up to whole cache lines */
 } Blocking;
 
-/* Of b. Zeroed: none. */
-typedef struct {
-    int64_t start, k, column, n;
-} Block;
+typedef RnProductBlock Block;
 
 static int64_t packed_depth(const RnProductPart *part, int64_t k) {
     return part->bfloat16 ? rn_divide_up(k, 2) : k;
@@ -127,7 +124,20 @@ static void take_block(const RnProductPart *part, Block now, float *panels, RnBl
     block->b_panel_stride = block->k * RN_PANEL;
 }
 
-static void multiply_by_block(const RnProductPart *part, Block now, Block next, float *strip, float *panels) {
+/* Makes the strip from `row` on this thread's, and learns how many rows the others have left to it. */
+static void claim_strip(RnProgress *progress, RnProductPart *part, Block now, int64_t row) {
+    if (!progress)
+        return;
+    pthread_mutex_lock(&progress->lock);
+    progress->now = now;
+    part->m = progress->part.m;
+    progress->next_row = RN_MIN(row + STRIP, part->m);
+    pthread_mutex_unlock(&progress->lock);
+}
+
+static void multiply_by_block(RnProductPart *part, Block now, Block next, float *strip, float *panels,
+                              RnProgress *progress) {
+    claim_strip(progress, part, now, 0);
     RnBlockProduct block = {
         .n = now.n, .k = packed_depth(part, now.k), .y_stride = part->y_stride, .bfloat16 = part->bfloat16};
     take_block(part, now, panels, &block);
@@ -143,6 +153,8 @@ static void multiply_by_block(const RnProductPart *part, Block now, Block next, 
             look_ahead(part, now, next, row, &block);
         take_strip(part, rn_matrix_at(part->a, row, now.start), now.k, strip, &block);
         (is_skinny(part) ? RN_PER_ISA(multiply_skinny_block) : RN_PER_ISA(multiply_block))(&block);
+        if (row + STRIP < part->m)
+            claim_strip(progress, part, now, row + STRIP);
     }
 }
 
@@ -160,11 +172,26 @@ static Block block_after(const RnProductPart *part, Blocking blocking, Block blo
     return block.k > 0 ? block : block_at(part, blocking, block.column + block.n);
 }
 
-void RN_PER_ISA(multiply_part)(const RnProductPart *part, float *scratch) {
+static void announce(RnProgress *progress, const RnProductPart *part) {
+    if (!progress)
+        return;
+    pthread_mutex_lock(&progress->lock);
+    progress->part = *part;
+    progress->now = (Block){0};
+    pthread_mutex_unlock(&progress->lock);
+}
+
+void RN_PER_ISA(resume_part)(const RnProductPart *part, Block first, float *scratch, RnProgress *progress) {
     const Blocking blocking = choose_blocking(part);
     float *panels = scratch + STRIP * (blocking.elements + RN_LINE);
-    for (Block now = block_at(part, blocking, 0), next; now.n > 0; now = next) {
-        next = block_after(part, blocking, now);
-        multiply_by_block(part, now, next, scratch, panels);
+    RnProductPart own = *part;
+    announce(progress, part);
+    for (Block now = first, next; now.n > 0; now = next) {
+        next = block_after(&own, blocking, now);
+        multiply_by_block(&own, now, next, scratch, panels, progress);
     }
+}
+
+void RN_PER_ISA(multiply_part)(const RnProductPart *part, float *scratch, RnProgress *progress) {
+    RN_PER_ISA(resume_part)(part, block_at(part, choose_blocking(part), 0), scratch, progress);
 }
