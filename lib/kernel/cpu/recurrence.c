@@ -32,7 +32,8 @@ typedef struct {
 RnRecurrence rn_recurrence_plan(const RnDevice *device, const RnLayout *layout, int64_t blocks, int64_t weights) {
     const int64_t threads = device->threads;
     const int64_t most_slices = RN_MIN(RN_MIN(threads, blocks), rn_divide_up(weights, FEWEST_WEIGHTS));
-    const int64_t fewest_slices = RN_MIN(most_slices, rn_divide_up(weights, rn_cached_floats()));
+    /* Slices must meet after each step, which costs more than weights that crowd the whole cache. */
+    const int64_t fewest_slices = RN_MIN(most_slices, rn_divide_up(weights, 2 * (int64_t)rn_cached_floats()));
     const int64_t groups = RN_MIN(threads / fewest_slices, rn_divide_up(layout->count, FEWEST_SEQUENCES));
     return (RnRecurrence){.layout = layout,
                           .blocks = blocks,

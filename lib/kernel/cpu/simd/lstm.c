@@ -44,40 +44,60 @@ RN_INLINE int64_t state_stride(const Layer *layer) {
     return layer->plan.group_size * BLOCK;
 }
 
-RN_INLINE void multiply_rows(int rows, const float *state, int64_t stride, const float *weights, int64_t depth,
-                             Wanted wanted, RnVec sums[][2]) {
-    RnVec low[TILE_ROWS], high[TILE_ROWS];
+/* sums[rows, BLOCK] = state[rows, depth blocks] weights[depth blocks, BLOCK] */
+typedef struct {
+    const float *state, *weights;
+    RnVec (*sums)[2];
+} Product;
+
+/* One product, or two side by side. */
+RN_INLINE void multiply_rows(int rows, int count, const Product *products, int64_t stride, int64_t depth,
+                             Wanted wanted) {
+    RnVec sums[TILE_ROWS][2];
     RN_UNROLL
-    for (int r = 0; r < rows; r++)
-        low[r] = high[r] = rn_vec_zero();
+    for (int i = 0; i < count * rows; i++)
+        sums[i][0] = sums[i][1] = rn_vec_zero();
+    const float *states[2] = {products[0].state, products[count - 1].state};
+    const float *weights[2] = {products[0].weights, products[count - 1].weights};
     int fetched = 0;
-    for (int64_t block = 1; block <= depth; block++, state += stride) {
+    for (int64_t block = 1; block <= depth; block++, states[0] += stride, states[1] += stride) {
         for (; fetched * depth < block * wanted.count; fetched++)
             for (int i = 0; i < BLOCK; i += RN_CACHE_LINE)
                 __builtin_prefetch(wanted.runs[fetched] + i, 0, 2);
-        for (int k = 0; k < BLOCK; k++, weights += BLOCK) {
-            const RnVec first = rn_vec_load(weights), second = rn_vec_load(weights + RN_LANES);
+        for (int k = 0; k < BLOCK; k++, weights[0] += BLOCK, weights[1] += BLOCK) {
             RN_UNROLL
-            for (int r = 0; r < rows; r++) {
-                const RnVec x = rn_vec_splat(state[r * BLOCK + k]);
-                low[r] = rn_vec_fma(x, first, low[r]);
-                high[r] = rn_vec_fma(x, second, high[r]);
+            for (int p = 0; p < count; p++) {
+                const RnVec first = rn_vec_load(weights[p]), second = rn_vec_load(weights[p] + RN_LANES);
+                RN_UNROLL
+                for (int r = 0; r < rows; r++) {
+                    const RnVec x = rn_vec_splat(states[p][r * BLOCK + k]);
+                    sums[p * rows + r][0] = rn_vec_fma(x, first, sums[p * rows + r][0]);
+                    sums[p * rows + r][1] = rn_vec_fma(x, second, sums[p * rows + r][1]);
+                }
             }
         }
     }
     RN_UNROLL
-    for (int r = 0; r < rows; r++) {
-        sums[r][0] = low[r];
-        sums[r][1] = high[r];
+    for (int i = 0; i < count * rows; i++) {
+        products[i / rows].sums[i % rows][0] = sums[i][0];
+        products[i / rows].sums[i % rows][1] = sums[i][1];
     }
 }
 
-static void multiply(const Layer *layer, const Tile *tile, int64_t panel, Wanted wanted, RnVec sums[][2]) {
-    const float *weights = layer->weights + panel * layer->depth * BLOCK * BLOCK;
+/* A few rows alone would wait for their own sums, and for one stream of weights. */
+static void multiply_pair(const Layer *layer, int rows, const Product products[2], int64_t depth, Wanted wanted) {
     RN_UNROLL
-    for (int rows = 1; rows <= TILE_ROWS; rows++)
-        if (rows == tile->rows)
-            multiply_rows(rows, tile->state, state_stride(layer), weights, layer->depth, wanted, sums);
+    for (int few = 1; few <= TILE_ROWS / 2; few++)
+        if (rows == few)
+            multiply_rows(few, 2, products, state_stride(layer), depth, wanted);
+    for (int p = 0; rows > TILE_ROWS / 2 && p < 2; p++) {
+        const RnSpan part = rn_span_of(wanted.count, p, 2);
+        const Wanted share = {wanted.runs + part.begin, (int)(part.end - part.begin)};
+        RN_UNROLL
+        for (int many = TILE_ROWS / 2 + 1; many <= TILE_ROWS; many++)
+            if (rows == many)
+                multiply_rows(many, 1, &products[p], state_stride(layer), depth, share);
+    }
 }
 
 RN_INLINE float *gate_at(const RnLstm *a, int64_t row, int gate, int64_t unit) {
@@ -104,10 +124,12 @@ static void forward_tile(const Layer *layer, const Tile *tile) {
     const float *runs[TILE_ROWS * RUNS_OF_ROW];
     list_runs(a, tile, tile->row, a->y, runs);
     RnVec sums[RN_GATES][TILE_ROWS][2];
-    for (int g = 0; g < RN_GATES; g++) {
-        const RnSpan part = rn_span_of(tile->rows * RUNS_OF_ROW, g, RN_GATES);
-        multiply(layer, tile, tile->unit / BLOCK * RN_GATES + g, (Wanted){runs + part.begin, part.end - part.begin},
-                 sums[g]);
+    const int64_t panel_size = layer->depth * BLOCK * BLOCK;
+    const int half_of_runs = tile->rows * RUNS_OF_ROW / 2;
+    for (int g = 0; g < RN_GATES; g += 2) {
+        const float *weights = layer->weights + (tile->unit / BLOCK * RN_GATES + g) * panel_size;
+        const Product gates[] = {{tile->state, weights, sums[g]}, {tile->state, weights + panel_size, sums[g + 1]}};
+        multiply_pair(layer, tile->rows, gates, layer->depth, (Wanted){runs + g / 2 * half_of_runs, half_of_runs});
     }
     float *next_state = tile->next_state + tile->unit / BLOCK * state_stride(layer);
     /* In two passes, since short chains of dependent operations overlap better. */
@@ -138,9 +160,12 @@ static void backward_tile(const Layer *layer, const Tile *tile) {
     const RnLstm call = *layer->call, *a = &call;
     const float *runs[TILE_ROWS * RUNS_OF_ROW];
     list_runs(a, tile, tile->before, a->dy, runs);
-    RnVec sums[TILE_ROWS][2];
-    multiply(layer, tile, tile->unit / BLOCK, (Wanted){runs, tile->rows * RUNS_OF_ROW}, sums);
-    const int64_t stride = state_stride(layer);
+    RnVec sums[2][TILE_ROWS][2];
+    const int64_t stride = state_stride(layer), depth = layer->depth / 2, half_size = depth * BLOCK * BLOCK;
+    const float *weights = layer->weights + tile->unit / BLOCK * 2 * half_size;
+    const Product halves[] = {{tile->state, weights, sums[0]},
+                              {tile->state + depth * stride, weights + half_size, sums[1]}};
+    multiply_pair(layer, tile->rows, halves, depth, (Wanted){runs, tile->rows * RUNS_OF_ROW});
     float *next_state = tile->next_state + tile->unit / BLOCK * RN_GATES * stride;
     for (int half = 0; half < 2 && tile->unit + half * RN_LANES < a->units; half++) {
         const int64_t unit = tile->unit + half * RN_LANES, left = a->units - unit;
@@ -150,7 +175,8 @@ static void backward_tile(const Layer *layer, const Tile *tile) {
             RN_UNROLL
             for (int g = 0; g < RN_GATES; g++)
                 gate[g] = rn_vec_load_part(gate_at(a, tile->row[r], g, unit), left);
-            const RnVec dh = rn_vec_load_part(a->dy + tile->row[r] * a->units + unit, left) + sums[r][half];
+            const RnVec dh =
+                rn_vec_load_part(a->dy + tile->row[r] * a->units + unit, left) + (sums[0][r][half] + sums[1][r][half]);
             const RnVec previous = previous_cell(a, tile->before[r], unit), dc = rn_vec_load(tile->dcells + place);
             rn_vec_store(tile->dcells + place, rn_lstm_unit_backward(gate, previous, dh, dc));
             RN_UNROLL
