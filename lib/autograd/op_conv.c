@@ -21,6 +21,7 @@ static void conv_backward(RnTape *tape, const RnOp *op) {
     else if (args.dbias)
         RN_LAUNCH(tape, reduce, 0, .op = RN_REDUCE_SUM, .segments = 1, .length = rn_tensor_count(y) / args.out_channels,
                   .columns = args.out_channels, .x = args.dy, .y = {args.dbias, true});
+    args.epilogue.factor = rn_take_slope(tape, op->inputs.at[0]);
     args.dx = rn_tape_gradient(tape, op->inputs.at[0]);
     if (args.dx.data)
         RN_LAUNCH_WITH(tape, conv_backward_input, conv_flops(&args), &args);

@@ -19,6 +19,14 @@ void rn_apply_slope(RnTape *tape, const RnTensor *y, const float *slope, RnTarge
               .b = dense(slope, columns), .y = to);
 }
 
+const float *rn_take_slope(const RnTape *tape, RnTensor *x) {
+    if (!x->needs_gradient || x->pending_uses != 1 || x->gradient || tape->has_hidden_reads)
+        return NULL;
+    const float *slope = x->slope;
+    x->slope = NULL;
+    return slope;
+}
+
 static void unary_backward(RnTape *tape, const RnOp *op) {
     RnUnary args = *(const RnUnary *)op->saved;
     const RnTarget dx = rn_tape_gradient(tape, op->inputs.at[0]);

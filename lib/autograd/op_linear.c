@@ -64,11 +64,7 @@ static void linear_backward(RnTape *tape, const RnOp *op) {
                             .a = {dy, forward->n, false},
                             .b = {forward->b.data, forward->b.stride, !forward->b.transposed},
                             .y_stride = forward->k};
-        /* If this is all of x's gradient, the slope of x's activation costs no pass of its own. */
-        if (x->pending_uses == 1 && !x->gradient && !tape->has_hidden_reads) {
-            product.epilogue.factor = x->slope;
-            x->slope = NULL;
-        }
+        product.epilogue.factor = rn_take_slope(tape, x);
         product.y = rn_tape_gradient(tape, x);
         multiply(tape, &product);
     }

@@ -26,6 +26,9 @@ RnTensor *rn_op_fill(RnTape *tape, const RnLayout *layout, RnAxes axes, float va
 RnTensor *rn_op_to_float(RnTape *tape, RnTensor *x);
 /* Multiplies a gradient by a slope into `to`, which may be the gradient. */
 void rn_apply_slope(RnTape *tape, const RnTensor *y, const float *slope, RnTarget to);
+/* If the caller is about to give x all of its gradient, it may multiply that by the slope of x's activation, which
+ * saves a pass. It must, unless this is NULL. */
+const float *rn_take_slope(const RnTape *tape, RnTensor *x);
 
 /* op_binary.c. A tensor with no layout and one row stands for all rows. Axes broadcast as in NumPy. */
 RnTensor *rn_op_binary(RnTape *tape, RnBinaryOp op, RnTensor *a, RnTensor *b);

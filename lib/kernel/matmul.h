@@ -49,7 +49,8 @@ typedef struct {
 } RnWindow;
 
 /* conv:                 y = epilogue(x * filter), with bias, activation and slope only
- * conv_backward_input:  dx from dy and filter (which is also a transposed convolution's forward pass)
+ * conv_backward_input:  dx from dy and filter (which is also a transposed convolution's forward pass). Of the
+ *                       epilogue it takes only `factor`, in the shape of dx, which is then not added to
  * conv_backward_filter: dfilter += from x and dy; dbias += if it is set */
 typedef struct {
     RnWindow window;
@@ -62,6 +63,15 @@ typedef struct {
     RnTarget dx;
     float *dfilter, *dbias;
 } RnConv;
+
+/* Applies conv_backward_input's factor in a pass of its own. It does nothing if there is none. */
+static inline RnBinary rn_conv_factor_product(const RnConv *call) {
+    const int64_t count =
+        call->window.in->rows * call->window.axis[1].in_size * call->window.axis[2].in_size * call->in_channels;
+    const RnOperand dx = {call->dx.data, count, 1, 0}, factor = {call->epilogue.factor, count, 1, 0};
+    const RnBinary product = {RN_MULTIPLY, 1, count, dx, factor, {factor.data ? call->dx.data : NULL, false}};
+    return product;
+}
 
 /* A maximum ignores padding, and its gradient goes to the first largest tap. A window with nothing in it gives 0. */
 typedef struct {

@@ -58,6 +58,7 @@ static void run_all_three(RnCaseRun *t, RnWindow w, int64_t groups, int64_t ins,
 
     c.dy = rn_case_input(t, outputs);
     c.dx = rn_case_target(t, "dx", inputs);
+    c.epilogue.factor = !c.dx.add && rn_case_flip(t) ? rn_case_input(t, inputs) : NULL;
     RN_CASE_RUN(t, conv_backward_input, &c);
 
     c.dfilter = rn_case_inout(t, "dfilter", weights);

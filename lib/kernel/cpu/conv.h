@@ -24,6 +24,8 @@ typedef struct {
 
 /* From x, with zeros for padding and to the end of the last vector. Returns what the next patches will read. */
 RnUpcoming RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patches);
+/* Tells where each patch is: in x, if it lies there in one piece, or else gathered. Nothing follows its last tap. */
+void RN_PER_ISA(find_patches)(const RnConvShape *shape, RnPatches patches, const float **found);
 /* Adds to those rows of dx that lie in the span. */
 void RN_PER_ISA(scatter_patches)(const RnConvShape *shape, RnPatches patches, RnSpan rows);
 

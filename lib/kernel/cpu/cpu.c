@@ -81,6 +81,7 @@ static void wait_for_nothing(RnDevice *device) {
 
 static void close_device(RnDevice *device) {
     rn_thread_pool_free(((RnCpuDevice *)device)->pool);
+    free(((RnCpuDevice *)device)->unclaimed);
     free(device);
 }
 
@@ -88,6 +89,7 @@ RnDevice *rn_cpu_open(const RnCpuTable *table, int threads, RnPrecision precisio
     const bool bfloat16 = precision == RN_PRECISION_BFLOAT16 && table->has_bfloat16();
     RnCpuDevice *cpu = RN_NEW(RnCpuDevice);
     cpu->pool = rn_thread_pool_new(threads);
+    cpu->unclaimed = rn_alloc((size_t)threads, sizeof *cpu->unclaimed);
     RnDevice *device = &cpu->device;
     device->kernels = *table->kernels;
     device->memory = (RnDeviceMemory){allocate, release, transfer, transfer, wait_for_nothing, close_device};

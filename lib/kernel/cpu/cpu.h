@@ -13,10 +13,17 @@ typedef struct {
     bool prefers_blas; /* its own matrix product has not been measured faster than the libraries' */
 } RnCpuTable;
 
+/* The items of a piece that nobody has claimed: the first in the high half, and their end in the low one. */
+typedef struct {
+    _Atomic uint64_t items;
+    char apart[120]; /* from the cache lines of the next */
+} RnUnclaimed;
+
 typedef struct {
     RnDevice device;
     const RnBlas *blas; /* NULL: the table's own matrix product */
     RnThreadPool *pool;
+    RnUnclaimed *unclaimed; /* for each thread */
 } RnCpuDevice;
 
 /* The tables that this CPU can run, fastest first and the references last; NULL past the end. */

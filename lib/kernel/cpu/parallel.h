@@ -22,6 +22,17 @@ void rn_parallel_for(const RnDevice *device, int64_t count, int64_t cost, RnSpan
 /* For items of uneven cost: one call for each, on whichever thread is free, so never sum by `piece` here. */
 void rn_parallel_each(const RnDevice *device, int64_t count, int64_t cost, RnSpanWork *work, const void *context);
 
+/* Like rn_parallel_for, but a thread that is done takes over the last items of one that is not, at least `fewest`.
+ * So the work claims all its items as it goes, is called again for what it takes over, and never sums by `piece`. */
+typedef struct RnClaim RnClaim;
+typedef void RnClaimingWork(const void *context, RnSpan span, RnClaim *claim);
+void rn_parallel_claim(const RnDevice *device, int64_t count, int64_t cost, int64_t fewest, RnClaimingWork *work,
+                       const void *context);
+/* Claims the items up to `end`. Returns that, or the span's new end if it is lower. */
+int64_t rn_claim_up_to(RnClaim *claim, int64_t end);
+/* Whether this is the piece's first call. */
+bool rn_claim_is_first(const RnClaim *claim);
+
 /* The cost of an item that deserves a thread of its own. */
 enum { RN_WHOLE_PIECE = INT32_MAX };
 

@@ -122,6 +122,9 @@ void rn_cuda_conv(RnDevice *device, const RnConv *a) {
 void rn_cuda_conv_backward_input(RnDevice *device, const RnConv *a) {
     if (a->dx.data)
         convolve(device, a, RN_INPUTS_FEED, RnEpilogue{}, a->dx);
+    const RnBinary product = rn_conv_factor_product(a);
+    if (product.y.data)
+        rn_cuda_binary(device, &product);
 }
 
 static void correlate_depthwise(RnDevice *device, const Mapping m, const RnTaps chunk, const float *dy,

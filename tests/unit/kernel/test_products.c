@@ -2,8 +2,10 @@
 #include "support/test.h"
 
 #include <math.h>
+#include <sched.h>
 
 #include "kernel/cpu/cpu.h"
+#include "kernel/cpu/parallel.h"
 #include "kernel/cpu/ref.h"
 
 static float *random_floats(uint64_t key, int64_t count) {
@@ -133,6 +135,64 @@ static void a_convolution_stops_at_the_ends_of_sequences(void **state) {
     }
 }
 
+static void run_conv(const RnConv *call, int threads) {
+    RnDevice *device = rn_cpu_open(rn_cpu_table(0), threads, RN_PRECISION_FLOAT32);
+    for (int run = 0; run < 2; run++) { /* the first starts the threads */
+        device->kernels.conv(device, call);
+        device->kernels.conv_backward_input(device, call);
+    }
+    rn_device_close(device);
+}
+
+static void a_convolution_gives_the_same_bits_whichever_thread_takes_a_row(void **state) {
+    (void)state;
+    enum { ROWS = 2400, INS = 40, OUTS = 24, TAPS = 5, SIZE = ROWS * (INS + OUTS) };
+    const int32_t offsets[] = {0, 600, 600, 606, 2400}, thirds[] = {0, 200, 200, 202, 800};
+    const RnLayout in = {4, ROWS, 1794, .offsets = offsets}, strided = {4, ROWS / 3, 598, .offsets = thirds};
+    const RnWindowAxis unused = {1, 1, 1, 1, 1, 0};
+    float *alone = random_floats(1, SIZE), *shared = random_floats(1, SIZE);
+    for (int stride = 1; stride <= 3; stride += 2) {
+        const RnWindowAxis time = {.taps = TAPS, .stride = stride, .dilation = 1, .pad = 2};
+        RnConv call = {
+            {&in, stride == 1 ? &in : &strided, {time, unused, unused}}, INS, OUTS, 1, .x = random_floats(2, SIZE)};
+        call.filter = random_floats(3, INS * OUTS * TAPS);
+        call.epilogue.factor = call.dy = random_floats(4, SIZE);
+        for (int threads = 1; threads <= 4; threads++) {
+            call.y.data = threads == 1 ? alone : shared;
+            call.dx.data = call.y.data + ROWS * OUTS;
+            run_conv(&call, threads);
+            assert_memory_equal(alone, call.y.data, SIZE * sizeof(float));
+        }
+    }
+}
+
+typedef struct {
+    _Atomic int *visits, *done;
+    int64_t count;
+} Visits;
+
+/* The first piece stalls after one item, until the other has gone past its own half. */
+static void visit(const void *context, RnSpan span, RnClaim *claim) {
+    const Visits *v = context;
+    for (int64_t i = span.begin; rn_claim_up_to(claim, i + 1) > i; i++) {
+        while ((i == 1 && *v->done <= v->count / 2 + 1) || (i == v->count / 2 && *v->done == 0))
+            sched_yield();
+        v->visits[i]++;
+        ++*v->done;
+    }
+}
+
+static void items_of_a_stalled_thread_are_taken_over_once(void **state) {
+    (void)state;
+    enum { COUNT = 1000 };
+    static _Atomic int visits[COUNT], done;
+    RnDevice *device = rn_cpu_open(rn_cpu_table(0), 2, RN_PRECISION_FLOAT32);
+    rn_parallel_claim(device, COUNT, RN_WHOLE_PIECE, 3, visit, &(Visits){visits, &done, COUNT});
+    rn_device_close(device);
+    for (int i = 0; i < COUNT; i++)
+        assert_int_equal(visits[i], 1);
+}
+
 static void assert_close(float got, double exact, double absolute) {
     const float want = (float)exact;
     if (isfinite(want))
@@ -169,6 +229,8 @@ int main(void) {
         cmocka_unit_test(rows_that_change_threads_give_the_same_bits),
         cmocka_unit_test(bfloat16_rounds_operands_to_the_nearest_but_not_sums),
         cmocka_unit_test(a_convolution_stops_at_the_ends_of_sequences),
+        cmocka_unit_test(a_convolution_gives_the_same_bits_whichever_thread_takes_a_row),
+        cmocka_unit_test(items_of_a_stalled_thread_are_taken_over_once),
         cmocka_unit_test(activations_are_accurate_over_the_whole_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -83,7 +83,7 @@ void rn_ref_conv_backward_input(RnDevice *device, const RnConv *call) {
     const int64_t count = positions(&call->window, false) * call->in_channels;
     const double *sums = call->dx.data ? sum_terms(device, call, SUM_DX, count) : NULL;
     for (int64_t i = 0; sums && i < count; i++)
-        rn_ref_put(call->dx, i, sums[i]);
+        rn_ref_put(call->dx, i, sums[i] * (call->epilogue.factor ? call->epilogue.factor[i] : 1));
 }
 
 void rn_ref_conv_backward_filter(RnDevice *device, const RnConv *call) {

@@ -38,6 +38,7 @@ void RN_PER_ISA(mirror_backward_input)(RnDevice *device, const RnConvShape *s) {
     RnConv mirror = mirror_of(s->call);
     mirror.filter = filter;
     mirror.y = s->call->dx;
+    mirror.epilogue.factor = s->call->epilogue.factor;
     RN_PER_ISA(conv)(device, &mirror);
 }
 

@@ -132,6 +132,30 @@ RnUpcoming RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patche
     return (RnUpcoming){call->x + next * width, 1, RN_MIN(frames, rows - next) * width, 0};
 }
 
+void RN_PER_ISA(find_patches)(const RnConvShape *shape, RnPatches patches, const float **found) {
+    const RnConv *call = shape->call;
+    const RnWindowAxis time = shape->axis[0];
+    const bool can_lie_in_x =
+        is_unused(&shape->axis[1]) && is_unused(&shape->axis[2]) && time.dilation == 1 && call->groups == 1;
+    if (!can_lie_in_x)
+        RN_PER_ISA(gather_patches)(shape, patches);
+    const int32_t *in = call->window.in->offsets, *out = call->window.out->offsets;
+    int64_t sequence = rn_sequence_of_row(call->window.out, patches.first / shape->out_places);
+    for (int64_t i = 0, row = patches.first; i < patches.count; i++, row++) {
+        float *gathered = patches.data + i * shape->patch_stride;
+        found[i] = gathered;
+        if (!can_lie_in_x)
+            continue;
+        while (out[sequence + 1] <= row)
+            sequence++;
+        const int64_t origin = in[sequence] + (row - out[sequence]) * time.stride - time.pad;
+        if (origin >= in[sequence] && origin + time.taps <= in[sequence + 1])
+            found[i] = call->x + origin * shape->ins;
+        else
+            RN_PER_ISA(gather_patches)(shape, (RnPatches){row, 1, 0, gathered});
+    }
+}
+
 void RN_PER_ISA(scatter_patches)(const RnConvShape *shape, RnPatches patches, RnSpan rows) {
     const RnConv *call = shape->call;
     const Sizes sizes = {NULL, call->dx.data, call->in_channels, shape->ins, shape->patch_stride};
