@@ -1,5 +1,6 @@
 #include "data/audio/container.h"
 
+#include "data/audio/mp3.h"
 #include "data/audio/vorbis.h"
 
 #include <inttypes.h>
@@ -79,9 +80,9 @@ static void repair_wav_length(const Check *check, uint64_t offset, uint64_t leng
     const bool unset = length == 0 ? number_at(check->head + 4, 4, false) + 8 != size : length > there;
     if (!unset || there > UINT32_MAX)
         return;
-    check->container->placeholder_offset = offset - 4;
+    check->container->patch_offset = offset - 4;
     for (int i = 0; i < 4; i++)
-        check->container->true_length[i] = (uint8_t)(there >> 8 * i);
+        check->container->patch[i] = (uint8_t)(there >> 8 * i);
 }
 
 static bool check_chunks(const Check *check, const ChunkFormat *format) {
@@ -177,33 +178,9 @@ static bool check_ogg(const Check *check) {
                    check->file->size);
 }
 
-/* An encoder that can go back writes the stream's length into the first frame, behind "Xing" or "Info". */
-static bool check_mp3(const Check *check) {
-    enum { ID3_HEADER_SIZE = 10, HAS_FRAMES = 1, HAS_BYTES = 2, LAST_TAG_OFFSET = 38 };
-    uint64_t offset = 0;
-    if (memcmp(check->head, "ID3", 3) == 0) {
-        for (int i = 6; i < ID3_HEADER_SIZE; i++)
-            offset = offset << 7 | (check->head[i] & 0x7f);
-        offset += ID3_HEADER_SIZE;
-    }
-    uint8_t frame[64];
-    if (!peek(check, offset, sizeof frame, frame))
-        return false;
-    const uint8_t *tag = memmem(frame, LAST_TAG_OFFSET + 4, "Xing", 4);
-    tag = tag ? tag : memmem(frame, LAST_TAG_OFFSET + 4, "Info", 4);
-    check->container->length_is_estimate = frame[0] == 0xff && (!tag || !(tag[7] & HAS_FRAMES));
-    return !tag || !(tag[7] & HAS_BYTES) ||
-           check_length(check, 0, number_at(tag + (tag[7] & HAS_FRAMES ? 12 : 8), 4, true), 0);
-}
-
-static bool is_mp3(const uint8_t *head) {
-    const bool layer_3 = head[0] == 0xff && (head[1] & 0xe6) == 0xe2 && head[2] >> 4 != 0xf;
-    return layer_3 || (memcmp(head, "ID3", 3) == 0 && head[3] <= 4);
-}
-
 bool rn_container_check(const RnSoundFile *file, RnContainer *container, RnError *err) {
     Check check = {.file = file, .container = container, .err = err};
-    *container = (RnContainer){0};
+    *container = (RnContainer){.end = file->size, .apparent_size = file->size};
     if (file->size == 0)
         return rn_fail(err, "the file is empty, expected audio");
     if (!rn_sound_file_read(file, 0, HEAD_SIZE, check.head, err))
@@ -217,7 +194,7 @@ bool rn_container_check(const RnSoundFile *file, RnContainer *container, RnError
         return check_au(&check);
     if (memcmp(check.head, "NIST_1A", 7) == 0)
         return check_nist(&check);
-    return !is_mp3(check.head) || check_mp3(&check);
+    return !rn_mp3_has_magic(check.head) || rn_mp3_check(file, container, err);
 }
 
 bool rn_sound_has_magic(const uint8_t *head, size_t size) {
@@ -231,7 +208,7 @@ bool rn_sound_has_magic(const uint8_t *head, size_t size) {
     for (size_t i = 0; i < RN_COUNT(magics); i++)
         if (memcmp(head, magics[i], strlen(magics[i])) == 0)
             return true;
-    return is_mp3(head);
+    return rn_mp3_has_magic(head);
 }
 
 bool rn_sound_has_extension(RnSpan name) {

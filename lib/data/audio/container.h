@@ -4,10 +4,14 @@
 #include "data/audio/sound.h"
 
 typedef struct {
-    /* If not 0, the place of a WAV's length that stayed a placeholder, and what it should have been. */
-    uint64_t placeholder_offset;
-    uint8_t true_length[4];
-    bool length_is_estimate; /* an MP3 with no table of contents */
+    /* If not 0, the place of a placeholder, such as a WAV's length, and what libsndfile is to read there. */
+    uint64_t patch_offset;
+    uint8_t patch[4];
+    /* libsndfile is to see the file end at `end`. It is told a size that may be larger, so that what it estimates from
+     * that does not cut the audio short. */
+    uint64_t end, apparent_size;
+    int64_t frames; /* if not 0, in place of that estimate */
+    bool length_is_estimate;
 } RnContainer;
 
 /* Copies what the file has of these bytes, and fills the rest with zeros. */

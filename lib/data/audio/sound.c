@@ -25,7 +25,7 @@ typedef struct {
 
 static sf_count_t io_length(void *context) {
     const Sound *sound = context;
-    return (sf_count_t)(sound->out ? sound->out->size : sound->file->size);
+    return (sf_count_t)(sound->out ? sound->out->size : sound->container.apparent_size);
 }
 
 static sf_count_t io_tell(void *context) {
@@ -42,17 +42,18 @@ static sf_count_t io_seek(sf_count_t offset, int whence, void *context) {
 
 static sf_count_t io_read(void *into, sf_count_t count, void *context) {
     Sound *sound = context;
-    const uint64_t position = (uint64_t)sound->position, placeholder = sound->container.placeholder_offset;
-    count = RN_MIN(count, io_length(sound) - sound->position);
+    const uint64_t position = (uint64_t)sound->position, patch_at = sound->container.patch_offset;
+    const uint64_t end = position <= sound->container.end ? sound->container.end : sound->container.apparent_size;
+    count = RN_MIN(count, (sf_count_t)end - sound->position);
     if (count <= 0 || !sound->file)
         return 0;
     if (!rn_sound_file_read(sound->file, position, (size_t)count, into, sound->err)) {
         sound->failed = true;
         return 0;
     }
-    for (uint64_t i = 0; placeholder && i < sizeof sound->container.true_length; i++)
-        if (placeholder + i - position < (uint64_t)count)
-            ((uint8_t *)into)[placeholder + i - position] = sound->container.true_length[i];
+    for (uint64_t i = 0; patch_at && i < sizeof sound->container.patch; i++)
+        if (patch_at + i - position < (uint64_t)count)
+            ((uint8_t *)into)[patch_at + i - position] = sound->container.patch[i];
     sound->position += count;
     return count;
 }
@@ -82,6 +83,8 @@ static bool open_sound(Sound *sound, const RnSoundFile *file, RnError *err) {
         return !sound->failed && rn_fail(err, "damaged, or not audio in a known format such as WAV, FLAC, Ogg or MP3");
     const bool known = info.frames >= 0 && info.frames != SF_COUNT_MAX;
     sound->info = (RnSoundInfo){info.samplerate, info.channels, known ? info.frames : -1};
+    if (sound->container.frames > 0)
+        sound->info.frames = sound->container.frames;
     if (info.samplerate >= 1 && info.samplerate <= RN_MAX_SAMPLING_RATE)
         return true;
     sf_close(sound->handle);

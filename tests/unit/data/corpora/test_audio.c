@@ -1,3 +1,4 @@
+#include "data/text/unicode.h"
 #include "support/corpora.h"
 
 #include <math.h>
@@ -196,6 +197,63 @@ static void joined_ogg_files_are_not_read_as_the_first(void **state) {
     rn_buffer_free(&joined);
 }
 
+enum { MP3_SAMPLES = 32000, MP3_FRAME_SAMPLES = 576 };
+
+/* Noise and then silence, at a varying bit rate: the first frames are by far the largest. */
+static RnSpan make_mp3(void) {
+    static float samples[MP3_SAMPLES];
+    uint64_t random = 1;
+    for (int i = 0; i < MP3_SAMPLES / 4; i++)
+        samples[i] = (float)(rn_test_next_random(&random) % 1000) / 2000 - 0.25f;
+    RnSpan bytes;
+    bytes.text =
+        rn_test_read(encode("x.mp3", SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III, samples, MP3_SAMPLES), &bytes.size);
+    return bytes;
+}
+
+static const char *write_mp3(RnSpan first, RnSpan second) {
+    RnBuffer joined = {0};
+    rn_buffer_add(&joined, first.text, first.size);
+    rn_buffer_add(&joined, second.text, second.size);
+    const char *path = rn_test_file_bytes("x.mp3", joined.data, joined.size);
+    rn_buffer_free(&joined);
+    return path;
+}
+
+static int64_t length_of(const char *path) {
+    return data_of(rn_test_records(with_audio(path, "'peak_normalization': False"), 1))->shape[0];
+}
+
+/* As an encoder writes it to a pipe. *frames gets the number that the table gave. */
+static RnSpan without_contents(RnSpan mp3, int64_t *frames) {
+    const uint8_t *tag = memmem(mp3.text, 64, "Xing", 4);
+    *frames = tag[10] << 8 | tag[11];
+    const char *next = memmem(tag + 160, mp3.size - 256, mp3.text, 2);
+    return rn_span_from(mp3, (size_t)(next - mp3.text));
+}
+
+static void an_mp3_reads_whole_without_a_table_of_contents_and_with_padding(void **state) {
+    (void)state;
+    static const char zeros[3000];
+    int64_t frames;
+    const RnSpan whole = make_mp3(), bare = without_contents(whole, &frames);
+    for (size_t padding = 0; padding <= sizeof zeros; padding += sizeof zeros) {
+        assert_int_equal(length_of(write_mp3(whole, (RnSpan){zeros, padding})), MP3_SAMPLES);
+        assert_int_equal(length_of(write_mp3(bare, (RnSpan){zeros, padding})), frames * MP3_FRAME_SAMPLES);
+    }
+    memset((char *)memmem(whole.text, 64, "Xing", 4) + 8, 0, 8);
+    assert_int_equal(length_of(write_mp3(whole, rn_span(""))), (frames + 1) * MP3_FRAME_SAMPLES);
+}
+
+static void an_mp3_with_a_gap_or_a_second_file_behind_it_is_an_error(void **state) {
+    (void)state;
+    const RnSpan whole = make_mp3(), bare = without_contents(whole, &(int64_t){0});
+    assert_contains(rn_test_fault(write_mp3(whole, whole)), "several files joined");
+    const RnSpan start = {bare.text, 1000}, most = {bare.text, bare.size - 5};
+    assert_contains(rn_test_fault(write_mp3(start, rn_span_from(bare, 1007))), "break off");
+    assert_contains(rn_test_fault(write_mp3(most, rn_span(""))), "lacks 5 bytes");
+}
+
 static void a_header_past_the_limit_is_refused(void **state) {
     (void)state;
     enum { TOP_OF_FLAC_LENGTH = 21 };
@@ -221,6 +279,8 @@ int main(void) {
         cmocka_unit_test(every_format_reads_whole_and_is_refused_when_cut),
         cmocka_unit_test(a_flipped_bit_or_a_nan_is_an_error),
         cmocka_unit_test(joined_ogg_files_are_not_read_as_the_first),
+        cmocka_unit_test(an_mp3_reads_whole_without_a_table_of_contents_and_with_padding),
+        cmocka_unit_test(an_mp3_with_a_gap_or_a_second_file_behind_it_is_an_error),
         cmocka_unit_test(a_header_past_the_limit_is_refused),
 #endif
     };
