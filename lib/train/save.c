@@ -105,17 +105,46 @@ static bool check_finite(const Fetcher *fetcher, const RnRecord *record, const R
     return true;
 }
 
+/* A file that the publisher knows of, and that is still to be filled. */
+typedef struct {
+    const RnTrainer *trainer;
+    RnRecord record;
+    RnOutput *output; /* NULL after a failure */
+    RnError error;
+} Writing;
+
+static void open_file(RnTrainer *trainer, const char *path, Writing *writing) {
+    writing->trainer = trainer;
+    writing->output = rn_output_open(path, &writing->error);
+    if (writing->output)
+        RN_PUSH(&trainer->publisher.work.files, (RnPendingFile){path, writing->output});
+}
+
+/* Frees the record. */
+static void *fill_file(void *argument) {
+    Writing *writing = argument;
+    RnError *err = &writing->error;
+    Fetcher fetcher = {.device = writing->trainer->device};
+    if (writing->output && !(rn_ckpt_write(&writing->record, fetch_and_check, &fetcher, writing->output, err) &&
+                             rn_output_flush(writing->output, err) && rn_device_check(fetcher.device, err) &&
+                             check_finite(&fetcher, &writing->record, writing->trainer, err)))
+        writing->output = NULL;
+    rn_record_free(&writing->record);
+    return NULL;
+}
+
+static bool was_written(const Writing *writing, RnError *err) {
+    if (!writing->output)
+        *err = writing->error;
+    return writing->output != NULL;
+}
+
 /* Frees the record. */
 static bool write_file(RnTrainer *trainer, RnRecord *record, const char *path, RnError *err) {
-    Fetcher fetcher = {.device = trainer->device};
-    RnOutput *output = rn_output_open(path, err);
-    if (output)
-        RN_PUSH(&trainer->publisher.work.files, (RnPendingFile){path, output});
-    const bool ok = output && rn_ckpt_write(record, fetch_and_check, &fetcher, output, err) &&
-                    rn_output_flush(output, err) && rn_device_check(trainer->device, err) &&
-                    check_finite(&fetcher, record, trainer, err);
-    rn_record_free(record);
-    return ok;
+    Writing writing = {.record = *record};
+    open_file(trainer, path, &writing);
+    fill_file(&writing);
+    return was_written(&writing, err);
 }
 
 static void note_save(RnTrainer *trainer, double began) {
@@ -151,7 +180,7 @@ static bool write_model(RnTrainer *trainer, int64_t epoch, float *trainable, con
     return write_file(trainer, &record, path, err);
 }
 
-/* The model comes last, since its name is what commits the epoch. */
+/* The model comes last, since its name is what commits the epoch. On the CPU, the files are filled side by side. */
 static bool write_checkpoint(RnTrainer *trainer, int64_t epoch, RnStored *stored, RnError *err) {
     RnArena *arena = &trainer->publisher.work.arena;
     const char *model = trainer->options.save.model;
@@ -161,12 +190,21 @@ static bool write_checkpoint(RnTrainer *trainer, int64_t epoch, RnStored *stored
                          average ? rn_store_path(arena, model, epoch, RN_AVERAGE_FILE) : NULL};
     if (rn_file_exists(stored->model))
         return rn_fail(err, "%s has appeared since this run began, and is not overwritten", stored->model);
-    RnRecord state = {0};
-    describe_moment(trainer, epoch, &state);
-    describe_optimizer(trainer, &state);
-    return write_file(trainer, &state, stored->optimizer, err) &&
-           (!average || write_model(trainer, epoch, average, stored->average, err)) &&
-           write_model(trainer, epoch, trainer->params->values, stored->model, err);
+    Writing state = {0};
+    describe_moment(trainer, epoch, &state.record);
+    describe_optimizer(trainer, &state.record);
+    open_file(trainer, stored->optimizer, &state);
+    pthread_t thread;
+    const bool in_thread = trainer->device->is_host && trainer->device->threads > 1 &&
+                           pthread_create(&thread, NULL, fill_file, &state) == 0;
+    if (!in_thread)
+        fill_file(&state);
+    const bool ok = (in_thread || state.output) &&
+                    (!average || write_model(trainer, epoch, average, stored->average, err)) &&
+                    write_model(trainer, epoch, trainer->params->values, stored->model, err);
+    if (in_thread)
+        pthread_join(thread, NULL);
+    return was_written(&state, err) && ok;
 }
 
 static void plan_deletion(RnPublication *work, const char *path) {
