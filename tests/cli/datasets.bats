@@ -274,3 +274,32 @@ assert rows == [{"seq_tag": f"t{n}", "chunked": t, "padded": t[:80], "plain": t}
     rn-dump-dataset "{'class': 'DistributeFilesDataset', 'files': ['a.hdf', 'b.hdf'],
                       'dataset': {'class': 'HDFDataset', 'files': ['\$files']}}" | cmp - plain.rns
 }
+
+# dump_and_meanwhile DATASET COMMAND...: the command runs while a full pipe holds the reading up.
+dump_and_meanwhile() {
+    dump --threads 1 "$1" | { read -r && "${@:2}" && sleep 0.1 && cat; } >got
+    return "${PIPESTATUS[0]}"
+}
+
+@test "a file that changes while it is being read is an error" {
+    needs utf8proc
+    seq -f 'old %.0f' 20000 >old.txt
+    seq -f 'new %.0f' 20000 >new.txt
+    for name in old new; do
+        rn-dump-dataset $name.txt -o $name.hdf
+    done
+    touch -d yesterday old.*
+    for type in txt hdf; do
+        cp -p old.$type read.$type
+        fails_with read.$type 'changed while' -- dump_and_meanwhile read.$type \
+            dd if=new.$type of=read.$type conv=notrunc status=none
+    done
+    cp -p old.hdf read.hdf
+    fails_with read.hdf 'changed while' -- \
+        dump_and_meanwhile "{'class': 'HDFDataset', 'files': ['old.hdf', 'read.hdf']}" mv new.hdf read.hdf
+    cp -p old.txt read.txt
+    dump_and_meanwhile read.txt mv new.txt read.txt
+    [ "$(grep -c old got)" = 19999 ]
+    dump_and_meanwhile "$(hdf old "'use_cache_manager': True")" rn-cache old.hdf
+    [ "$(grep -c '"raw":"old' got)" = 19999 ]
+}

@@ -86,6 +86,18 @@ static bool keep_readers_out(RnHdf5File *file) {
     return atomic_compare_exchange_strong(&file->readers, &readers, RN_HDF5_RESTING) || readers == RN_HDF5_RESTING;
 }
 
+/* After its path was opened again. */
+static bool is_still_there(const RnHdf5File *file, RnError *err) {
+    struct stat status;
+    if (stat(file->path, &status) != 0)
+        return rn_fail_errno(err, "%s", file->name);
+    return rn_file_stamp_check(&file->stamp, &status, err) || rn_wrap(err, "%s", file->name);
+}
+
+static bool is_unchanged(RnHdf5File *file, RnError *err) {
+    return rn_file_stamp_watch(&file->stamp, file->descriptor, err) || rn_wrap(err, "%s", file->name);
+}
+
 /* Opens the descriptor. Where every file that is awake is being read, this one goes over the limit. */
 static bool wake(RnHdf5File *file, RnError *err) {
     if (file->descriptor >= 0)
@@ -99,9 +111,14 @@ static bool wake(RnHdf5File *file, RnError *err) {
         *place = file;
         break;
     }
-    file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
-    if (file->descriptor < 0)
+    const int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
         return rn_fail_errno(err, "%s", file->name);
+    if (!is_still_there(file, err)) {
+        close(descriptor);
+        return false;
+    }
+    file->descriptor = descriptor;
     file->readers = 0;
     return true;
 }
@@ -125,8 +142,12 @@ bool rn_hdf5_wake_library(RnHdf5File *file, RnError *err) {
         return false;
     const hid_t access = file_access();
     file->id = H5Fopen(file->path, H5F_ACC_RDONLY, access);
-    const bool ok = rn_hdf5_check(file->id >= 0, file, "not a whole HDF file", err);
+    const bool ok = rn_hdf5_check(file->id >= 0, file, "not a whole HDF file", err) && is_still_there(file, err);
     rn_hdf5_release(access);
+    if (!ok) {
+        rn_hdf5_release(file->id);
+        file->id = -1;
+    }
     return ok;
 }
 
@@ -140,7 +161,7 @@ static void enlarge_cache(const RnHdf5File *file) {
 
 bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err) {
     if (storage->id >= 0)
-        return true;
+        return is_unchanged(storage->file, err);
     if (!rn_hdf5_wake_library(storage->file, err))
         return false;
     storage->id = H5Dopen2(storage->file->id, storage->name, H5P_DEFAULT);
@@ -187,6 +208,8 @@ static RnHdf5File *open_file(const char *path, RnError *err) {
     ok = ok && (S_ISREG(status.st_mode) || rn_fail(err, "%s: not a regular file, expected an HDF file", path));
     ok = ok && (status.st_size > 0 || rn_fail(err, "%s: the file is empty", path));
     file->size = ok ? (uint64_t)status.st_size : 0;
+    if (ok)
+        rn_file_stamp_set(&file->stamp, &status);
     rn_hdf5_lock();
     if (rn_hdf5_unlock(ok && rn_hdf5_wake_library(file, err)))
         return file;
@@ -237,7 +260,7 @@ bool rn_hdf5_transfer_rows(const RnHdf5Array *array, int64_t first, int64_t rows
     return ok;
 }
 
-bool rn_hdf5_hold(RnHdf5File *file, RnError *err) {
+static bool add_reader(RnHdf5File *file, RnError *err) {
     for (int readers = file->readers; readers != RN_HDF5_RESTING;)
         if (atomic_compare_exchange_weak(&file->readers, &readers, readers + 1))
             return true;
@@ -245,6 +268,10 @@ bool rn_hdf5_hold(RnHdf5File *file, RnError *err) {
     const bool ok = wake(file, err);
     file->readers += ok;
     return rn_hdf5_unlock(ok);
+}
+
+bool rn_hdf5_hold(RnHdf5File *file, RnError *err) {
+    return add_reader(file, err) && (is_unchanged(file, err) || rn_hdf5_let_go(file, false));
 }
 
 bool rn_hdf5_let_go(RnHdf5File *file, bool result) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "data/file_stamp.h"
 #include "data/hdf/library.h"
 
 #ifdef RN_HAVE_HDF5
@@ -36,6 +37,7 @@ struct RnHdf5File {
     int descriptor;
     atomic_int readers; /* of the descriptor, outside the lock; or RN_HDF5_RESTING */
     uint64_t size;
+    RnFileStamp stamp;
     RN_LIST(RnHdf5Storage *) arrays;
     RnArena arena;
 };

@@ -1,6 +1,7 @@
 #include "data/text/store.h"
 
 #include "base/memory.h"
+#include "data/file_stamp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@ struct RnStore {
     RnBuffer tail;
     char *mapped;
     size_t released;
+    RnFileStamp *stamp; /* NULL if the file is our own */
 };
 
 RnStore *rn_store_new(void) {
@@ -81,6 +83,8 @@ RnStore *rn_store_open(const char *path, RnError *err) {
     if (known && S_ISREG(status.st_mode)) {
         store->fd = fd;
         store->on_disk = (uint64_t)status.st_size;
+        store->stamp = RN_NEW(RnFileStamp);
+        rn_file_stamp_set(store->stamp, &status);
         return store;
     }
     const bool ok = known && S_ISFIFO(status.st_mode)
@@ -102,6 +106,8 @@ bool rn_store_read(const RnStore *store, uint64_t offset, size_t size, void *int
     const uint64_t total = rn_store_size(store);
     if (offset > total || size > total - offset)
         return rn_fail(err, "the file ends at byte %" PRIu64 ", expected %zu bytes at %" PRIu64, total, size, offset);
+    if (store->stamp && !rn_file_stamp_watch(store->stamp, store->fd, err))
+        return false;
     char *to = into;
     while (size > 0 && offset < store->on_disk) {
         const ssize_t got = pread(store->fd, to, (size_t)RN_MIN(size, store->on_disk - offset), (off_t)offset);
@@ -158,5 +164,6 @@ void rn_store_free(RnStore *store) {
     if (store->fd >= 0)
         close(store->fd);
     rn_buffer_free(&store->tail);
+    free(store->stamp);
     free(store);
 }
