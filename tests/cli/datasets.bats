@@ -283,9 +283,8 @@ dump_and_meanwhile() {
 
 @test "a file that changes while it is being read is an error" {
     needs utf8proc
-    seq -f 'old %.0f' 20000 >old.txt
-    seq -f 'new %.0f' 20000 >new.txt
     for name in old new; do
+        seq -f "$name %0150.0f" 20000 >$name.txt # more than the largest pipe holds
         rn-dump-dataset $name.txt -o $name.hdf
     done
     touch -d yesterday old.*
@@ -302,4 +301,32 @@ dump_and_meanwhile() {
     [ "$(grep -c old got)" = 19999 ]
     dump_and_meanwhile "$(hdf old "'use_cache_manager': True")" rn-cache old.hdf
     [ "$(grep -c '"raw":"old' got)" = 19999 ]
+}
+
+ODD_ONES='{"seq_tag":"x","data":[[0.5,1.5],[2.5,3.5]]}
+{"seq_tag":"yy","data":[[4.5,5.5],[6.5,7.5]]}'
+
+@test "spaces that pad a text in HDF are no part of it" {
+    [ "$(dump spaced.hdf)" = "$ODD_ONES" ]
+}
+
+@test "what an HDF file keeps in other files must be there" {
+    [ "$(dump virtual.hdf)" = "$ODD_ONES" ]
+    [ "$(cd / && dump "$OLDPWD/virtual.hdf")" = "$ODD_ONES" ]
+    for limit in {4..12}; do
+        got=$(ulimit -n "$limit" && rn-dump-dataset --type jsonl virtual.hdf) || continue
+        [ "$got" = "$ODD_ONES" ]
+    done
+    rm spaced.hdf
+    fails_with virtual.hdf 'spaced.hdf is missing' -- dump virtual.hdf
+    cp texts.hdf spaced.hdf
+    fails_with virtual.hdf 'no array "inputs"' -- dump virtual.hdf
+    echo "{'class': 'StaticDataset', 'data': [{'data': [[1., 2.]]}]}" >short.py
+    rn-dump-dataset short.py -o spaced.hdf
+    fails_with virtual.hdf 'takes more' spaced.hdf -- dump virtual.hdf
+    python3 -c 'import struct; open("external.raw", "wb").write(struct.pack("<9f", *(n - 0.5 for n in range(9))))'
+    [ "$(dump external.hdf)" = "$ODD_ONES" ]
+    truncate -s 35 external.raw
+    fails_with external.hdf 'external.raw has 35 bytes, expected 36' -- dump external.hdf
+    fails_with dangling.hdf targets -- dump dangling.hdf
 }

@@ -167,11 +167,18 @@ bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err) {
     storage->id = H5Dopen2(storage->file->id, storage->name, H5P_DEFAULT);
     if (!rn_hdf5_check(storage->id >= 0, storage->file, storage->name, err))
         return false;
+    if (!rn_hdf5_check_sources(storage, err)) {
+        rn_hdf5_release(storage->id);
+        storage->id = -1;
+        return false;
+    }
     const hid_t stored_type = H5Dget_type(storage->id); /* which is read-only */
     storage->type = H5Tcopy(stored_type);
     rn_hdf5_release(stored_type);
     if (H5Tget_order(storage->type) == H5T_ORDER_BE)
         H5Tset_order(storage->type, H5T_ORDER_LE);
+    if (H5Tget_class(storage->type) == H5T_STRING && H5Tget_strpad(storage->type) == H5T_STR_SPACEPAD)
+        H5Tset_strpad(storage->type, H5T_STR_NULLPAD); /* Fortran's padding is no part of the text */
     if (storage->band_rows > 0 && H5Tget_class(storage->type) != H5T_STRING)
         enlarge_cache(storage->file);
     return true;

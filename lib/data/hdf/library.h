@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     /* Any number of files may be open: they give their descriptors back when others need them. */
     RnHdf5File *(*open)(const char *path, RnError *err);
-    bool (*has)(RnHdf5File *file, const char *name);
+    bool (*has)(RnHdf5File *file, const char *name); /* true in doubt, so that using it reports the fault */
     bool (*list)(RnHdf5File *file, const char *group, RnArena *arena, RnStrings *names, RnError *err); /* sorted */
     bool (*find)(RnHdf5File *file, const char *name, RnHdf5Array *array, RnError *err);
     /* An attribute's first integer, or 0. */

@@ -49,6 +49,7 @@ bool rn_hdf5_check(bool ok, const RnHdf5File *file, const char *what, RnError *e
 void rn_hdf5_release(hid_t id);
 bool rn_hdf5_wake_library(RnHdf5File *file, RnError *err);
 bool rn_hdf5_wake_array(RnHdf5Storage *storage, RnError *err);
+bool rn_hdf5_check_sources(const RnHdf5Storage *storage, RnError *err);
 hid_t rn_hdf5_type_of(RnDtype dtype);
 hid_t rn_hdf5_text_type(void);
 bool rn_hdf5_transfer_rows(const RnHdf5Array *array, int64_t first, int64_t rows, bool writing, void *data,

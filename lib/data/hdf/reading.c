@@ -10,9 +10,24 @@
 enum { MAX_BAND_BYTES = 512 << 10 };
 enum { MAX_EXPANSION = 1100 }; /* no compression does better */
 
+/* Behind a broken link or in a damaged group, anything may be. */
+static bool is_surely_absent(hid_t file, char *name) {
+    for (char *slash = name; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        if (H5Lexists(file, name, H5P_DEFAULT) == 0)
+            return true;
+        if (H5Oexists_by_name(file, name, H5P_DEFAULT) <= 0)
+            return false;
+    }
+    return H5Lexists(file, name, H5P_DEFAULT) == 0;
+}
+
 bool rn_hdf5_has(RnHdf5File *file, const char *name) {
+    char *copy = rn_strdup(name);
     rn_hdf5_lock();
-    return rn_hdf5_unlock(rn_hdf5_wake_library(file, &(RnError){0}) && H5Lexists(file->id, name, H5P_DEFAULT) > 0);
+    const bool is_absent = rn_hdf5_wake_library(file, &(RnError){0}) && is_surely_absent(file->id, copy);
+    free(copy);
+    return rn_hdf5_unlock(!is_absent);
 }
 
 static herr_t collect_name(hid_t group, const char *name, const H5L_info_t *info, void *names) {
@@ -82,8 +97,8 @@ static bool has_plain_addresses(const RnHdf5File *file) {
 static bool is_raw(const RnHdf5Array *array, hid_t creation) {
     const RnHdf5Storage *storage = array->storage;
     const hid_t stored_type = H5Dget_type(storage->id);
-    const bool is_usable = storage->has_references ? has_plain_addresses(storage->file)
-                                                   : array->is_text || H5Tequal(stored_type, storage->type) > 0;
+    const bool is_usable =
+        storage->has_references ? has_plain_addresses(storage->file) : H5Tequal(stored_type, storage->type) > 0;
     rn_hdf5_release(stored_type);
     return is_usable && H5Pget_nfilters(creation) == 0 && lies_in_its_file(storage);
 }
