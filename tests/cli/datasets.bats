@@ -330,3 +330,18 @@ ODD_ONES='{"seq_tag":"x","data":[[0.5,1.5],[2.5,3.5]]}
     fails_with external.hdf 'external.raw has 35 bytes, expected 36' -- dump external.hdf
     fails_with dangling.hdf targets -- dump dangling.hdf
 }
+
+@test "HDF files must name their classes alike" {
+    [ "$(tags "{'class': 'HDFDataset', 'files': ['abc.hdf', 'abc.hdf']}")" = 'x yy x yy' ]
+    fails_with cba.hdf 'another vocabulary' -- dump "{'class': 'HDFDataset', 'files': ['abc.hdf', 'cba.hdf']}"
+}
+
+@test "values are not cut to the dtype of the first file, part or sequence" {
+    record '{"__metadata__":{"seq_tag":"w"},"data":{"dtype":"I8","shape":[1,2],"data_offsets":[0,2]}}' '\1\2' >whole.rns
+    rn-dump-dataset whole.rns -o whole.hdf
+    [ "$(dump "{'class': 'HDFDataset', 'files': ['spaced.hdf', 'whole.hdf']}" | tail -n 1)" = '{"seq_tag":"w","data":[[1.0,2.0]]}' ]
+    fails_with spaced.hdf 'float32 0.5' int8 -- dump "{'class': 'HDFDataset', 'files': ['whole.hdf', 'spaced.hdf']}"
+    fails_with 'float32 0.5' int8 -- dump "{'class': 'ConcatDataset', 'datasets': ['whole.hdf', 'spaced.hdf']}"
+    rn-dump-dataset spaced.hdf | cat whole.rns - >both.rns
+    fails_with 'float32 0.5' int8 -- rn-dump-dataset both.rns -o both.hdf
+}

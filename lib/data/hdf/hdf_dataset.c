@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/hash_set.h"
 #include "base/literal.h"
 #include "base/log.h"
+#include "data/conform.h"
 #include "data/hdf/library.h"
 #include "data/nested.h"
 #include "data/tags.h"
@@ -27,6 +29,7 @@ typedef struct {
     const RnSchema *schema;
     RN_LIST(Part) parts;
     RnTagList tags;
+    RnHashSet first_labels; /* for each key of the first file, all its labels and then its name */
 } Hdf;
 
 static const RnOptionSpec options[] = {
@@ -83,8 +86,19 @@ static bool are_real_names(const RnValue *labels) {
     return !rn_has_suffix(first, "-class-0") && strcmp(first, "dummy-label") != 0;
 }
 
+/* Making a vocabulary of each file's labels, only to compare it, would be slow. */
+static bool are_new_labels(Hdf *hdf, const RnKey *key, RnBuffer *names) {
+    const size_t size = names->size;
+    rn_buffer_add_text(names, key->name);
+    const bool are_new = hdf->parts.count == 0 || !rn_hash_set_has(&hdf->first_labels, names->data, names->size);
+    if (hdf->parts.count == 0)
+        rn_hash_set_add(&hdf->first_labels, names->data, names->size);
+    names->size = size;
+    return are_new;
+}
+
 /* The names of a key's classes become its vocabulary, if they make one. */
-static void read_labels(const Hdf *hdf, const Part *part, RnKey *key, RnArena *arena) {
+static void read_labels(Hdf *hdf, const Part *part, RnKey *key, RnArena *arena) {
     RnArena scratch = {0};
     RnBuffer names = {0};
     RnError ignored;
@@ -93,7 +107,7 @@ static void read_labels(const Hdf *hdf, const Part *part, RnKey *key, RnArena *a
                            ? "labels"
                            : rn_arena_format(&scratch, "targets/labels/%s", key->name);
     if (hdf->hdf5->find(part->file, path, &array, &ignored) && array.is_text && array.form.shape[0] == key->classes &&
-        hdf->hdf5->read_texts(&array, 0, key->classes, &names, &ignored)) {
+        hdf->hdf5->read_texts(&array, 0, key->classes, &names, &ignored) && are_new_labels(hdf, key, &names)) {
         RnValue *labels = rn_value_list(&scratch), *vocab_options = rn_value_dict(&scratch);
         bool has_space = false;
         for (size_t at = 0; at < names.size; at += strlen(names.data + at) + 1) {
@@ -132,7 +146,7 @@ static bool read_our_notes(const Hdf *hdf, const Part *part, Contents *contents,
     return ok || rn_wrap(err, "%s: %s", part->path, RN_HDF_EXTERN_DATA);
 }
 
-static bool read_contents(const Hdf *hdf, const Part *part, Contents *contents, RnError *err) {
+static bool read_contents(Hdf *hdf, const Part *part, Contents *contents, RnError *err) {
     const RnHdf5 *hdf5 = hdf->hdf5;
     RnStrings names = {0};
     if (hdf5->has(part->file, "targets/data") && !hdf5->list(part->file, "targets/data", contents->arena, &names, err))
@@ -149,9 +163,11 @@ static bool read_contents(const Hdf *hdf, const Part *part, Contents *contents, 
             return false;
     if (!read_our_notes(hdf, part, contents, err))
         return false;
-    for (size_t i = 0; hdf->parts.count == 0 && i < contents->schema.keys.count; i++) {
+    for (size_t i = 0; i < contents->schema.keys.count; i++) {
         RnKey *key = &contents->schema.keys.items[i];
-        if (key->classes > 0 && key->classes <= MAX_LABELS && !key->vocab)
+        const RnKey *first = rn_schema_find(hdf->schema, key->name);
+        const bool is_wanted = hdf->parts.count == 0 || (first && first->vocab);
+        if (is_wanted && key->classes > 0 && key->classes <= MAX_LABELS && !key->vocab)
             read_labels(hdf, part, key, &contents->schema.arena);
     }
     return true;
@@ -297,6 +313,7 @@ static void close_hdf(void *self) {
         free(hdf->parts.items[i].starts);
     }
     free(hdf->parts.items);
+    rn_hash_set_clear(&hdf->first_labels);
     rn_tag_list_free(&hdf->tags);
 }
 
@@ -341,13 +358,16 @@ static bool load_text(const Hdf *hdf, const RnHdf5Array *array, int64_t first, i
     return ok;
 }
 
-static bool load_array(const Hdf *hdf, const RnHdf5Array *stored, int64_t first, int64_t rows, const RnKey *key,
-                       RnRecord *record, RnError *err) {
+static bool load_array(const Hdf *hdf, const Part *part, size_t k, int64_t first, int64_t rows, RnRecord *record,
+                       RnError *err) {
+    const RnKey *key = &hdf->schema->keys.items[k];
+    const RnHdf5Array *stored = &part->arrays[k];
     RnArray array = stored->form;
     array.shape[0] = rows;
-    if (!rn_array_alloc(&array, &record->arena, err) || !hdf->hdf5->read(stored, first, rows, array.data, err) ||
-        (!key->sparse && !rn_array_cast(&array, key->dtype, &record->arena, err)))
+    if (!rn_array_alloc(&array, &record->arena, err) || !hdf->hdf5->read(stored, first, rows, array.data, err))
         return false;
+    if (!key->sparse && !rn_array_conform(&array, key->dtype, key->name, &record->arena, err))
+        return rn_wrap(err, "%s", part->path);
     rn_record_add(record, key->name, array);
     return true;
 }
@@ -362,7 +382,7 @@ static bool load(const void *self, int64_t epoch, int64_t index, RnRecord *recor
         const RnKey *key = &hdf->schema->keys.items[k];
         const int64_t rows = start[keys + k] - start[k];
         if (key->is_text ? !load_text(hdf, &part->arrays[k], start[k], rows, key->name, record, err)
-                         : !load_array(hdf, &part->arrays[k], start[k], rows, key, record, err))
+                         : !load_array(hdf, part, k, start[k], rows, record, err))
             return false;
     }
     return rn_schema_check_values(hdf->schema, record, err) || rn_wrap(err, "%s", part->path);

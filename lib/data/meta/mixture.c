@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/conform.h"
+
 static const RnOrdering *ordering_of(const RnMixture *mixture) {
     return rn_dataset_ordering(mixture->setup->dataset);
 }
@@ -58,7 +60,7 @@ static bool complete(const RnSchema *schema, RnRecord *record, RnError *err) {
     for (size_t i = 0; i < schema->keys.count; i++) {
         const RnKey *key = &schema->keys.items[i];
         RnArray *array = rn_record_array(record, key->name), empty = {key->dtype, key->ndim, .data = NULL};
-        if (array && !rn_array_cast(array, key->dtype, &record->arena, err))
+        if (array && !rn_array_conform(array, key->dtype, key->name, &record->arena, err))
             return false;
         if (array || rn_record_text(record, key->name))
             continue;
