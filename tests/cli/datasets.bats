@@ -345,3 +345,11 @@ ODD_ONES='{"seq_tag":"x","data":[[0.5,1.5],[2.5,3.5]]}
     rn-dump-dataset spaced.hdf | cat whole.rns - >both.rns
     fails_with 'float32 0.5' int8 -- rn-dump-dataset both.rns -o both.hdf
 }
+
+@test "gzipped text goes on after the zeros that pad a member" {
+    needs zlib utf8proc
+    for line in one two; do
+        echo $line | gzip && head -c 40000 /dev/zero
+    done >padded.txt.gz
+    [ "$(dump padded.txt.gz | cut -d '"' -f 8 | paste -sd ' ')" = 'one two' ]
+}

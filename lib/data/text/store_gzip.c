@@ -17,8 +17,13 @@ static bool gunzip(z_stream *stream, RnStore *store, const RnStore *packed, uint
                 return false;
             offset += stream->avail_in;
         }
-        if (status == Z_STREAM_END && (stream->avail_in == 0 || *stream->next_in == 0))
-            break; /* zeros may pad the file */
+        if (status == Z_STREAM_END && stream->avail_in == 0)
+            break;
+        if (status == Z_STREAM_END && *stream->next_in == 0) { /* zeros may pad each member */
+            stream->next_in++;
+            stream->avail_in--;
+            continue;
+        }
         if (status == Z_STREAM_END)
             inflateReset(stream); /* gzip files may be joined */
         stream->next_out = out;
