@@ -107,6 +107,14 @@ PY
     [ "$(python3 -c 'import zipfile; print(*zipfile.ZipFile("out.zip").namelist())')" = "out/00000000.wav out.txt" ]
 }
 
+@test "an MP3 whose first frames lack their data reads without a word from the decoder" {
+    # Eight frames of 72 bytes at 16 kHz. Each wants 255 earlier bytes, and claims 4064 bits in the first four.
+    python3 -c 'import sys
+sys.stdout.buffer.write(b"".join((b"\xff\xf3\x28\xc0\xff" + b"\x7f" * (i < 4)).ljust(72, b"\0") for i in range(8)))' >cut.mp3
+    run -0 rn-dump-dataset --check cut.mp3
+    [ "$output" = "1 sequence, 0 faults, 0 warnings" ]
+}
+
 @test "ten minutes of audio become MFCCs in under 128 MB" {
     [ -z "${RN_SANITIZE-}" ] || skip "sanitizers take memory of their own"
     wav long.wav $((600 * 16000))

@@ -81,6 +81,7 @@ static void repair_wav_length(const Check *check, uint64_t offset, uint64_t leng
     if (!unset || there > UINT32_MAX)
         return;
     check->container->patch_offset = offset - 4;
+    check->container->patch_size = 4;
     for (int i = 0; i < 4; i++)
         check->container->patch[i] = (uint8_t)(there >> 8 * i);
 }
@@ -159,6 +160,19 @@ static bool check_ogg_head(const Check *check, uint8_t *room) {
     return true;
 }
 
+/* libsndfile counts back from the end of the page that it seeks to, and the last page of Vorbis ends early. */
+static void avoid_last_vorbis_page(const Check *check, uint8_t *tail, size_t last) {
+    enum { LONGEST_BLOCK = 8192, LONGEST_PAGE = 255 * LONGEST_BLOCK / 2 };
+    if (memcmp(check->head + OGG_HEADER_SIZE + 1, "\1vorbis", 7) != 0)
+        return;
+    uint64_t frames = LONGEST_PAGE;
+    for (size_t at = last; at-- > 0 && frames == LONGEST_PAGE;)
+        if (tail[at] == 'O' && ogg_page_size(tail + at, last - at) > 0)
+            frames = RN_MIN(frames, number_at(tail + last + OGG_POSITION, 8, false) -
+                                        number_at(tail + at + OGG_POSITION, 8, false));
+    check->container->unseekable_tail = (int64_t)frames + LONGEST_BLOCK;
+}
+
 /* libsndfile skips a damaged page and takes the length from the outermost good ones, so only a loss between those shows
  * in the number of samples. It also stops after the first of several streams. */
 static bool check_ogg(const Check *check) {
@@ -171,14 +185,16 @@ static bool check_ogg(const Check *check) {
             continue;
         if (memcmp(tail + at + OGG_SERIAL, check->head + OGG_SERIAL, 4) != 0)
             return rn_fail(check->err, "it holds several Ogg streams, expected one");
-        if (tail[at + OGG_FLAGS] & OGG_LAST_PAGE)
+        if (tail[at + OGG_FLAGS] & OGG_LAST_PAGE) {
+            avoid_last_vorbis_page(check, tail, at);
             return true;
+        }
     }
     return rn_fail(check->err, "damaged or cut short: its %" PRIu64 " bytes lack the Ogg stream's last page",
                    check->file->size);
 }
 
-bool rn_container_check(const RnSoundFile *file, RnContainer *container, RnError *err) {
+bool rn_container_check(const RnSoundFile *file, RnExcerpt excerpt, RnContainer *container, RnError *err) {
     Check check = {.file = file, .container = container, .err = err};
     *container = (RnContainer){.end = file->size, .apparent_size = file->size};
     if (file->size == 0)
@@ -194,7 +210,7 @@ bool rn_container_check(const RnSoundFile *file, RnContainer *container, RnError
         return check_au(&check);
     if (memcmp(check.head, "NIST_1A", 7) == 0)
         return check_nist(&check);
-    return !rn_mp3_has_magic(check.head) || rn_mp3_check(file, container, err);
+    return !rn_mp3_has_magic(check.head) || rn_mp3_check(file, excerpt.start, container, err);
 }
 
 bool rn_sound_has_magic(const uint8_t *head, size_t size) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 enum { HEADER_SIZE = 4, ID3_HEADER_SIZE = 10, WINDOW = 16 << 10, LOOK = 64, MOST_PADDING = 64 << 10 };
+enum { LAST_TAG_SIZE = 128 };                           /* the decoder looks there first */
 enum { STREAM_BITS = 0x7ffe0c00, IS_MPEG_1 = 1 << 19 }; /* of a header: the first are the same in all frames */
 
 typedef struct {
@@ -39,12 +40,16 @@ static uint32_t samples_in(uint32_t header) {
     return header & IS_MPEG_1 ? 1152 : 576;
 }
 
+static uint32_t rate_of(uint32_t header) {
+    static const uint32_t rates[4][4] = {{11025, 12000, 8000}, {0}, {22050, 24000, 16000}, {44100, 48000, 32000}};
+    return rates[header >> 19 & 3][header >> 10 & 3];
+}
+
 /* 0 if it is no header, or one that leaves the bit rate open. */
 static uint32_t frame_size(uint32_t header) {
     static const uint32_t kilobits[2][15] = {{0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},
                                              {0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320}};
-    static const uint32_t rates[4][4] = {{11025, 12000, 8000}, {0}, {22050, 24000, 16000}, {44100, 48000, 32000}};
-    const uint32_t rate = rates[header >> 19 & 3][header >> 10 & 3];
+    const uint32_t rate = rate_of(header);
     const uint32_t speed = is_layer_3(header) ? kilobits[(header & IS_MPEG_1) != 0][header >> 12 & 15] : 0;
     return rate && speed ? samples_in(header) * 125 * speed / rate + (header >> 9 & 1) : 0;
 }
@@ -118,29 +123,72 @@ static bool check_frames(Reader *reader, Contents contents, uint64_t end, int64_
     return true;
 }
 
+/* A frame's data may start in earlier frames. The decoder's own seeking goes back too few of them, and then gives
+ * silence. So it reads from the start, and the frames that have no bearing on frame `wanted` are hidden from it. */
+static void hide_frames(Reader *reader, uint64_t first, int64_t wanted, RnContainer *container) {
+    enum { OVERLAP = 2 }; /* frames whose sound reaches into a later one */
+    const uint32_t header = word_at(look(reader, first));
+    const int64_t reach = header & IS_MPEG_1 ? 511 : 255, overhead = header & IS_MPEG_1 ? 38 : 23; /* bytes */
+    uint64_t end = first;
+    const int64_t before = pass_frames(reader, &end, wanted - OVERLAP);
+    uint64_t next = first;
+    for (int64_t hidden = 1; hidden < before && pass_frames(reader, &next, 1) == 1; hidden++) {
+        if ((int64_t)(end - next) - (before - hidden) * overhead < reach)
+            break;
+        container->gap_size = next - first > LAST_TAG_SIZE ? next - first : 0;
+        container->gap_frames = container->gap_size ? hidden * samples_in(header) : 0;
+    }
+    container->gap_offset = first;
+}
+
+/* Frames whose data starts before the first one are silent. In MPEG-2 the decoder fails to clear all that describes
+ * them, and then complains on standard error. */
+static void mute_first_frames(RnContainer *container) {
+    enum { LACKS_CRC = 1 << 16, MONO = 0xc0, LONGEST_START = 23 };
+    for (size_t at = 0, there = 0; at + LONGEST_START <= container->patch_size;) {
+        const uint32_t header = word_at(container->patch + at), size = frame_size(header);
+        const size_t side_offset = HEADER_SIZE + (header & LACKS_CRC ? 0 : 2);
+        const size_t side_size = (header & MONO) == MONO ? 9 : 17;
+        uint8_t *side = container->patch + at + side_offset;
+        if (size == 0 || header & IS_MPEG_1 || side[0] <= there)
+            return;
+        memset(side + 1, 0, side_size - 1);
+        there += size - side_offset - side_size;
+        at += size;
+    }
+}
+
 bool rn_mp3_has_magic(const uint8_t head[static 4]) {
     return is_layer_3(word_at(head)) || (memcmp(head, "ID3", 3) == 0 && head[3] <= 4);
 }
 
-bool rn_mp3_check(const RnSoundFile *file, RnContainer *container, RnError *err) {
-    enum { LARGEST_FRAME = 1441, LAST_TAG_SIZE = 128 };
+bool rn_mp3_check(const RnSoundFile *file, double start_seconds, RnContainer *container, RnError *err) {
+    enum { LARGEST_FRAME = 1441 };
     Reader reader = {file, .err = err};
     const uint64_t start = skip_tags(&reader);
     const uint32_t header = word_at(look(&reader, start));
     const Contents contents = read_contents(look(&reader, start));
     container->length_is_estimate = header >> 24 == 0xff && contents.frames == 0;
+    container->unseekable_tail = header >> 24 == 0xff ? INT64_MAX : 0;
     uint64_t end = start;
     const int64_t frames = pass_frames(&reader, &end, INT64_MAX);
     if (reader.failed || frames == 0) /* other formats may have such tags too */
         return !reader.failed;
-    if (!check_frames(&reader, contents, end, frames) || reader.failed)
+    hide_frames(&reader, start + (contents.frames > 0 ? frame_size(header) : 0),
+                (int64_t)(start_seconds * rate_of(header)) / samples_in(header), container);
+    container->patch_offset = container->gap_offset + container->gap_size;
+    container->patch_size = sizeof container->patch;
+    if (!check_frames(&reader, contents, end, frames) || reader.failed ||
+        !rn_sound_file_read(file, container->patch_offset, container->patch_size, container->patch, err))
         return false;
+    mute_first_frames(container);
     container->end = container->apparent_size = end;
     if (contents.frames > 0)
         return true;
     container->apparent_size = start + (uint64_t)frames * LARGEST_FRAME + 2 * LAST_TAG_SIZE;
     container->frames = frames * samples_in(header);
     container->length_is_estimate = false;
-    container->patch_offset = contents.offset ? start + contents.offset : 0; /* a table that was never filled in */
+    if (contents.offset && container->gap_size == 0) /* a table that was never filled in */
+        memset(container->patch + contents.offset, 0, strlen("Xing"));
     return true;
 }

@@ -5,4 +5,4 @@
 #include "data/audio/container.h"
 
 bool rn_mp3_has_magic(const uint8_t head[static 4]);
-RN_MUST_USE bool rn_mp3_check(const RnSoundFile *file, RnContainer *container, RnError *err);
+RN_MUST_USE bool rn_mp3_check(const RnSoundFile *file, double start_seconds, RnContainer *container, RnError *err);

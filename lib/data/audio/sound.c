@@ -11,6 +11,8 @@
 #include <sndfile.h>
 #include <stdlib.h>
 
+enum { BLOCK_SIZE = 1 << 14 }; /* samples; libsndfile allows 1024 channels */
+
 /* What libsndfile takes for a file. It reads from `file` or writes to `out`. */
 typedef struct {
     const RnSoundFile *file;
@@ -21,6 +23,7 @@ typedef struct {
     RnError *err;
     SNDFILE *handle;
     RnSoundInfo info;
+    bool is_opus;
 } Sound;
 
 static sf_count_t io_length(void *context) {
@@ -42,8 +45,15 @@ static sf_count_t io_seek(sf_count_t offset, int whence, void *context) {
 
 static sf_count_t io_read(void *into, sf_count_t count, void *context) {
     Sound *sound = context;
-    const uint64_t position = (uint64_t)sound->position, patch_at = sound->container.patch_offset;
-    const uint64_t end = position <= sound->container.end ? sound->container.end : sound->container.apparent_size;
+    const RnContainer *container = &sound->container;
+    const sf_count_t before_gap = (sf_count_t)container->gap_offset - sound->position;
+    if (before_gap > 0 && before_gap < count) {
+        const sf_count_t got = io_read(into, before_gap, sound);
+        return got < before_gap ? got : got + io_read((char *)into + got, count - got, sound);
+    }
+    const uint64_t hidden = before_gap > 0 ? 0 : container->gap_size;
+    const uint64_t position = (uint64_t)sound->position + hidden, patch_at = container->patch_offset;
+    const uint64_t end = position <= container->end ? container->end - hidden : container->apparent_size;
     count = RN_MIN(count, (sf_count_t)end - sound->position);
     if (count <= 0 || !sound->file)
         return 0;
@@ -51,9 +61,10 @@ static sf_count_t io_read(void *into, sf_count_t count, void *context) {
         sound->failed = true;
         return 0;
     }
-    for (uint64_t i = 0; patch_at && i < sizeof sound->container.patch; i++)
-        if (patch_at + i - position < (uint64_t)count)
-            ((uint8_t *)into)[patch_at + i - position] = sound->container.patch[i];
+    const uint64_t from = RN_MAX(position, patch_at);
+    const uint64_t to = RN_MIN(position + (uint64_t)count, patch_at + container->patch_size);
+    if (from < to)
+        memcpy((char *)into + (from - position), container->patch + (from - patch_at), to - from);
     sound->position += count;
     return count;
 }
@@ -73,9 +84,9 @@ static SNDFILE *open_handle(Sound *sound, int mode, SF_INFO *info) {
     return sf_open_virtual(&io, mode, info, sound);
 }
 
-static bool open_sound(Sound *sound, const RnSoundFile *file, RnError *err) {
+static bool open_sound(Sound *sound, const RnSoundFile *file, RnExcerpt excerpt, RnError *err) {
     *sound = (Sound){.file = file, .err = err};
-    if (!rn_container_check(file, &sound->container, err))
+    if (!rn_container_check(file, excerpt, &sound->container, err))
         return false;
     SF_INFO info = {0};
     sound->handle = open_handle(sound, SFM_READ, &info);
@@ -83,6 +94,9 @@ static bool open_sound(Sound *sound, const RnSoundFile *file, RnError *err) {
         return !sound->failed && rn_fail(err, "damaged, or not audio in a known format such as WAV, FLAC, Ogg or MP3");
     const bool known = info.frames >= 0 && info.frames != SF_COUNT_MAX;
     sound->info = (RnSoundInfo){info.samplerate, info.channels, known ? info.frames : -1};
+    sound->is_opus = (info.format & SF_FORMAT_SUBMASK) == SF_FORMAT_OPUS;
+    if (!info.seekable)
+        sound->container.unseekable_tail = INT64_MAX;
     if (sound->container.frames > 0)
         sound->info.frames = sound->container.frames;
     if (info.samplerate >= 1 && info.samplerate <= RN_MAX_SAMPLING_RATE)
@@ -91,11 +105,22 @@ static bool open_sound(Sound *sound, const RnSoundFile *file, RnError *err) {
     return rn_fail(err, "the sampling rate is %d Hz, expected 1 to %d", info.samplerate, RN_MAX_SAMPLING_RATE);
 }
 
+/* Decodes up to so many frames, and returns how many there were. */
+static int64_t pass_over(const Sound *sound, int64_t frames) {
+    float block[BLOCK_SIZE];
+    int64_t done = 0;
+    for (int64_t got = 1; got > 0 && done < frames && sf_error(sound->handle) == SF_ERR_NO_ERROR; done += got)
+        got = sf_readf_float(sound->handle, block, RN_MIN(frames - done, BLOCK_SIZE / sound->info.channels));
+    return done;
+}
+
 bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err) {
     Sound sound;
-    if (!open_sound(&sound, file, err))
+    if (!open_sound(&sound, file, (RnExcerpt){0}, err))
         return false;
     *info = sound.info;
+    if (info->frames < 0)
+        info->frames = pass_over(&sound, RN_MAX_SAMPLES);
     sf_close(sound.handle);
     return true;
 }
@@ -115,10 +140,10 @@ static int64_t read_some(const Sound *sound, float *into, int64_t frames) {
     const int64_t channels = sound->info.channels;
     if (!sound->mono || channels == 1)
         return sf_readf_float(sound->handle, into, frames);
-    float block[1 << 14]; /* libsndfile allows 1024 channels */
+    float block[BLOCK_SIZE];
     int64_t done = 0;
     for (int64_t got = 1; got > 0 && done < frames && sf_error(sound->handle) == SF_ERR_NO_ERROR; done += got) {
-        got = sf_readf_float(sound->handle, block, RN_MIN(frames - done, (int64_t)RN_COUNT(block) / channels));
+        got = sf_readf_float(sound->handle, block, RN_MIN(frames - done, BLOCK_SIZE / channels));
         mix_down(into + done, block, got, channels);
     }
     return done;
@@ -147,6 +172,15 @@ static bool read_frames(Sound *sound, int64_t limit, RnArena *arena, RnArray *sa
     }
 }
 
+static bool go_to(const Sound *sound, int64_t frame) {
+    const int64_t tail = sound->container.unseekable_tail;
+    const int64_t sought = tail == 0 ? frame : RN_MIN(frame, RN_MAX(0, RN_MAX(0, sound->info.frames) - tail));
+    const int64_t rest = frame - sought - sound->container.gap_frames;
+    /* If an Opus stream's clock starts after 0, only seeking drops the encoder's delay. */
+    const bool stays = sought == 0 && !(sound->is_opus && sound->info.frames > 0);
+    return (stays || sf_seek(sound->handle, sought, SEEK_SET) == sought) && pass_over(sound, rest) == rest;
+}
+
 static bool read_excerpt(Sound *sound, RnExcerpt excerpt, RnArena *arena, RnArray *samples) {
     const RnSoundInfo *info = &sound->info;
     const double rate = (double)info->rate;
@@ -157,9 +191,12 @@ static bool read_excerpt(Sound *sound, RnExcerpt excerpt, RnArena *arena, RnArra
     if (exact && end - first > RN_MAX_SAMPLES / info->channels)
         return rn_fail(sound->err, "its header says %" PRId64 " samples, expected at most %d", end - first,
                        RN_MAX_SAMPLES);
-    if (first > end || (first > 0 && sf_seek(sound->handle, first, SEEK_SET) != first))
+    if (first > end)
         return rn_fail(sound->err, "cannot start at %g s: the audio ends at %g s", excerpt.start,
                        (double)info->frames / rate);
+    if (!go_to(sound, first))
+        return !sound->failed &&
+               rn_fail(sound->err, "cannot start at %g s: the audio is damaged or ends before that", excerpt.start);
     if (!read_frames(sound, end - first, arena, samples))
         return false;
     const int64_t reached = first + samples->shape[0];
@@ -200,7 +237,7 @@ bool rn_sound_decode(const RnSoundFile *file, RnExcerpt excerpt, bool mono, RnAr
         return true;
     }
     Sound sound;
-    if (!open_sound(&sound, file, err))
+    if (!open_sound(&sound, file, excerpt, err))
         return false;
     *info = sound.info;
     sound.mono = mono;

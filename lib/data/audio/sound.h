@@ -22,14 +22,14 @@ typedef struct {
 
 typedef struct {
     int64_t rate, channels;
-    int64_t frames; /* -1 if the header does not say */
+    int64_t frames; /* after decoding, -1 if the header does not say */
 } RnSoundInfo;
 
 /* By the first bytes of a file, and by the extension of a name. */
 bool rn_sound_has_magic(const uint8_t *head, size_t size);
 bool rn_sound_has_extension(RnSpan name);
 
-/* Reads just the header. */
+/* Reads just the header, if that gives the length. */
 RN_MUST_USE bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err);
 /* samples becomes float32 [frames, channels], or with `mono` their mean, [frames, 1]. info gets the file's rate and
  * channels. A file that is shorter than it says is an error. */

@@ -1,3 +1,4 @@
+#include "data/audio/vorbis.h"
 #include "data/text/unicode.h"
 #include "support/corpora.h"
 
@@ -254,6 +255,85 @@ static void an_mp3_with_a_gap_or_a_second_file_behind_it_is_an_error(void **stat
     assert_contains(rn_test_fault(write_mp3(most, rn_span(""))), "lacks 5 bytes");
 }
 
+/* A rising tone with bursts of noise, so that no two stretches are alike. */
+enum { SWEEP_SAMPLES = 96001 };
+static const char *encode_sweep(const char *name, int format) {
+    static float samples[SWEEP_SAMPLES];
+    uint64_t random = 1;
+    for (int i = 0; i < SWEEP_SAMPLES; i++)
+        samples[i] = (float)(0.3 * tone(200 + i / 200.0, i, 16000)) +
+                     (i % 30000 < 9000 ? (float)(rn_test_next_random(&random) % 1000) / 4000 : 0);
+    return encode(name, format, samples, SWEEP_SAMPLES);
+}
+
+/* What libsndfile gives from front to back. */
+static const float *decode_sweep(const char *name) {
+    float *samples = rn_arena_alloc(rn_test_arena(), SWEEP_SAMPLES, sizeof *samples);
+    SNDFILE *file = sf_open(name, SFM_READ, &(SF_INFO){0});
+    assert_int_equal(sf_read_float(file, samples, SWEEP_SAMPLES), SWEEP_SAMPLES);
+    sf_close(file);
+    return samples;
+}
+
+static void assert_excerpts(const char *name, const float *whole, double tolerance) {
+    enum { COUNT = 32, STEP = 3080, LENGTH = 400 };
+    RnBuffer table = {0};
+    rn_buffer_add_text(&table, "id,audio,start,end\n");
+    for (int i = 0; i < COUNT; i++)
+        rn_buffer_add_text(&table, rn_arena_format(rn_test_arena(), "%d,%s,%f,%f\n", i, name, i * STEP / 16000.0,
+                                                   (i * STEP + LENGTH) / 16000.0));
+    rn_test_file_bytes("parts.csv", table.data, table.size);
+    rn_buffer_free(&table);
+    const RnRecord *records = rn_test_records(
+        "{'class': 'TableDataset', 'path': 'parts.csv', 'audio': {'peak_normalization': False}}", COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        assert_int_equal(data_of(&records[i])->shape[0], LENGTH);
+        for (int t = 0; t < LENGTH; t++)
+            assert_near(rn_array_real(data_of(&records[i]), t), whole[i * STEP + t], tolerance);
+    }
+}
+
+static void an_excerpt_is_that_stretch_of_the_whole(void **state) {
+    (void)state;
+    static const struct {
+        const char *name;
+        int format;
+    } formats[] = {{"x.mp3", SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III},
+                   {"x.ogg", SF_FORMAT_OGG | SF_FORMAT_VORBIS},
+                   {"x.flac", SF_FORMAT_FLAC | SF_FORMAT_PCM_16},
+                   {"x.wav", SF_FORMAT_WAV | SF_FORMAT_GSM610}};
+    for (size_t i = 0; i < RN_COUNT(formats); i++)
+        assert_excerpts(formats[i].name, decode_sweep(encode_sweep(formats[i].name, formats[i].format)), 1e-5);
+}
+
+#ifdef RN_HAVE_VORBIS
+/* As a program does that cuts or repacks a stream without decoding it. */
+static const char *shift_ogg_clock(const char *name, int64_t shift) {
+    enum { POSITION = 6, HEADER_SIZE = 27 };
+    size_t size;
+    uint8_t *bytes = (uint8_t *)rn_test_read(name, &size);
+    for (uint8_t *page = bytes; page < bytes + size;) {
+        const size_t header_size = HEADER_SIZE + (size_t)page[HEADER_SIZE - 1];
+        size_t body_size = 0;
+        for (size_t i = HEADER_SIZE; i < header_size; i++)
+            body_size += page[i];
+        int64_t position;
+        memcpy(&position, page + POSITION, sizeof position);
+        position += position > 0 ? shift : 0;
+        memcpy(page + POSITION, &position, sizeof position);
+        rn_ogg_checksum_fits(page, header_size, body_size);
+        page += header_size + body_size;
+    }
+    return rn_test_file_bytes(name, bytes, size);
+}
+
+static void opus_reads_the_same_if_its_clock_starts_late(void **state) {
+    (void)state;
+    const float *whole = decode_sweep(encode_sweep("x.opus", SF_FORMAT_OGG | SF_FORMAT_OPUS));
+    assert_excerpts(shift_ogg_clock("x.opus", 960), whole, 0.02); /* after seeking, Opus only comes close */
+}
+#endif
+
 static void a_header_past_the_limit_is_refused(void **state) {
     (void)state;
     enum { TOP_OF_FLAC_LENGTH = 21 };
@@ -281,6 +361,10 @@ int main(void) {
         cmocka_unit_test(joined_ogg_files_are_not_read_as_the_first),
         cmocka_unit_test(an_mp3_reads_whole_without_a_table_of_contents_and_with_padding),
         cmocka_unit_test(an_mp3_with_a_gap_or_a_second_file_behind_it_is_an_error),
+        cmocka_unit_test(an_excerpt_is_that_stretch_of_the_whole),
+#ifdef RN_HAVE_VORBIS
+        cmocka_unit_test(opus_reads_the_same_if_its_clock_starts_late),
+#endif
         cmocka_unit_test(a_header_past_the_limit_is_refused),
 #endif
     };
