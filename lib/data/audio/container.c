@@ -3,6 +3,7 @@
 #include "data/audio/mp3.h"
 #include "data/audio/vorbis.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -12,6 +13,7 @@ enum { HEAD_SIZE = 1024, MAX_CHUNKS = 4096 };
 typedef struct {
     const RnSoundFile *file;
     uint8_t head[HEAD_SIZE + 1];
+    uint64_t mp3_offset, mp3_size; /* if a WAV holds that */
     RnContainer *container;
     RnError *err;
 } Check;
@@ -48,9 +50,31 @@ static bool is_placeholder(uint64_t length) {
            (length >= UINT32_MAX - SLACK && length <= UINT32_MAX) || length >= INT64_MAX - SLACK;
 }
 
+static bool fail_joined(const Check *check, uint64_t offset) {
+    return rn_fail(check->err, "damaged, or several files joined: a second header starts at byte %" PRIu64, offset);
+}
+
+/* For the formats that do not say at which byte the audio ends. libsndfile would stop after the first file. */
+static bool check_start_is_unique(const Check *check, size_t size) {
+    uint8_t window[1 << 15];
+    for (uint64_t offset = 1; offset < check->file->size; offset += sizeof window - size) {
+        const size_t there = (size_t)RN_MIN(check->file->size - offset, sizeof window);
+        if (!peek(check, offset, there, window))
+            return false;
+        const uint8_t *again = memmem(window, there, check->head, size);
+        if (again)
+            return fail_joined(check, offset + (uint64_t)(again - window));
+    }
+    return true;
+}
+
 static bool check_length(const Check *check, uint64_t offset, uint64_t promised, uint64_t frame_size) {
     const uint64_t there = check->file->size - RN_MIN(offset, check->file->size);
-    if (promised <= there || is_placeholder(promised))
+    uint8_t next[4];
+    if (promised < there)
+        return peek(check, offset + promised, sizeof next, next) &&
+               (memcmp(next, check->head, sizeof next) != 0 || fail_joined(check, offset + promised));
+    if (promised == there || is_placeholder(promised))
         return true;
     if (frame_size == 0)
         return rn_fail(check->err, "cut short: it has %" PRIu64 " bytes of audio, but its header says %" PRIu64, there,
@@ -74,42 +98,87 @@ static const ChunkFormat chunk_formats[] = {
     {"FORM", "SSND", 12, 4, 4, 2, true, false},  {"caff", "data", 8, 4, 8, 1, true, false},
 };
 
-/* A length of 0 is true if the file's own length was filled in, and covers more than the header. */
-static void repair_wav_length(const Check *check, uint64_t offset, uint64_t length) {
-    const uint64_t size = check->file->size, there = size - RN_MIN(offset, size);
-    const bool unset = length == 0 ? number_at(check->head + 4, 4, false) + 8 != size : length > there;
-    if (!unset || there > UINT32_MAX)
-        return;
-    check->container->patch_offset = offset - 4;
-    check->container->patch_size = 4;
-    for (int i = 0; i < 4; i++)
-        check->container->patch[i] = (uint8_t)(there >> 8 * i);
+static void patch_length(const Check *check, uint64_t offset, int size, uint64_t length) {
+    check->container->patch_offset = offset;
+    check->container->patch_size = (uint64_t)size;
+    for (int i = 0; i < size; i++)
+        check->container->patch[i] = (uint8_t)(length >> 8 * i);
 }
 
-static bool check_chunks(const Check *check, const ChunkFormat *format) {
+/* A recorder that was stopped leaves the lengths of its last update. Tags, padding and a little junk are no audio. */
+static bool check_nothing_left(const Check *check, uint64_t offset, uint64_t length) {
+    enum { MOST_JUNK = 4096 };
+    const uint64_t end = offset + length + length % 2, size = check->file->size;
+    uint8_t next[MOST_JUNK];
+    if (size <= end + MOST_JUNK || number_at(check->head + 4, 4, false) + 8 > end)
+        return true;
+    if (!peek(check, end, sizeof next, next))
+        return false;
+    const bool is_padding = next[0] == 0 && memcmp(next, next + 1, sizeof next - 1) == 0;
+    static const char *const tags[] = {"ID3", "TAG", "APETAGEX"};
+    for (size_t i = 0; i < RN_COUNT(tags); i++)
+        if (memcmp(next, tags[i], strlen(tags[i])) == 0)
+            return true;
+    const bool is_chunk = isalpha(next[0]) && isalnum(next[1]) && number_at(next + 4, 4, false) + 8 <= size - end;
+    return is_padding || is_chunk ||
+           rn_fail(check->err, "damaged: it has %" PRIu64 " bytes of audio, but its header says only %" PRIu64,
+                   size - offset, length);
+}
+
+/* A length that looks like a placeholder is true if the file's own length was filled in. */
+static bool settle_wav_length(const Check *check, uint64_t offset, uint64_t *length) {
+    const uint64_t size = check->file->size, there = size - offset;
+    const bool is_finished = number_at(check->head + 4, 4, false) + 8 == size;
+    if (*length <= there && (is_finished || (*length > 0 && !is_placeholder(*length))))
+        return check_nothing_left(check, offset, *length);
+    if (there > UINT32_MAX)
+        return rn_fail(check->err, "it has %" PRIu64 " bytes of audio, more than WAV can hold; convert it to RF64",
+                       there);
+    patch_length(check, offset - 4, 4, *length = there);
+    return true;
+}
+
+static bool check_chunks(Check *check, const ChunkFormat *format) {
+    enum { MP2 = 0x50, MP3 = 0x55 }; /* encodings */
     const uint64_t header_size = (uint64_t)format->id_size + (uint64_t)format->length_size, size = check->file->size;
-    uint64_t offset = (uint64_t)format->first_offset, frame_size = 0, long_length = 0;
+    uint64_t offset = (uint64_t)format->first_offset, encoding = 0, frame_size = 0, long_length = 0, long_offset = 0;
+    bool has_audio = false;
     for (int count = 0; count < MAX_CHUNKS && offset + header_size <= size; count++) {
         uint8_t chunk[48];
         if (!peek(check, offset, sizeof chunk, chunk))
             return false;
+        if (memcmp(chunk, format->magic, 4) == 0)
+            return fail_joined(check, offset);
         const uint8_t *body = chunk + header_size;
         uint64_t length = number_at(chunk + format->id_size, format->length_size, format->big_endian);
         length -= format->length_counts_header ? RN_MIN(length, header_size) : 0;
         offset += header_size;
-        if (memcmp(chunk, "fmt ", 4) == 0 && number_at(body + 14, 2, format->big_endian) >= 8)
-            frame_size = number_at(body + 12, 2, format->big_endian);
-        if (memcmp(chunk, "ds64", 4) == 0)
+        if (memcmp(chunk, "fmt ", 4) == 0) {
+            encoding = number_at(body, 2, format->big_endian);
+            if (number_at(body + 14, 2, format->big_endian) >= 8)
+                frame_size = number_at(body + 12, 2, format->big_endian);
+        }
+        if (memcmp(chunk, "ds64", 4) == 0) {
+            long_offset = offset + 8;
             long_length = number_at(body + 8, 8, false);
-        if (memcmp(chunk, format->audio_chunk, 4) == 0) {
-            if (format == &chunk_formats[0])
-                repair_wav_length(check, offset, length);
-            return check_length(check, offset, long_length ? long_length : length, frame_size);
+            if (number_at(body, 8, false) == 0 && long_length == 0) /* written to a pipe */
+                long_length = UINT64_MAX;
+        }
+        if (!has_audio && memcmp(chunk, format->audio_chunk, 4) == 0) {
+            has_audio = true;
+            length = long_length ? long_length : length;
+            if (!check_length(check, offset, length, frame_size) ||
+                (format == &chunk_formats[0] && !settle_wav_length(check, offset, &length)))
+                return false;
+            if (long_length == UINT64_MAX)
+                patch_length(check, long_offset, 8, size - offset);
+            check->mp3_offset = offset;
+            check->mp3_size = encoding == MP2 || encoding == MP3 ? length : 0;
         }
         offset += RN_MIN(length, size);
         offset += -offset % (uint64_t)format->alignment;
     }
-    return offset + header_size <= size ||
+    return has_audio || offset + header_size <= size ||
            rn_fail(check->err, "damaged or cut short: it ends after %" PRIu64 " bytes, before any audio", size);
 }
 
@@ -194,23 +263,44 @@ static bool check_ogg(const Check *check) {
                    check->file->size);
 }
 
+/* Makes a stretch of the file the whole of it. */
+static bool narrow(Check *check, uint64_t offset, uint64_t size) {
+    RnSoundFile file = check->container->file;
+    offset = RN_MIN(offset, file.size);
+    file.offset += offset;
+    file.size = RN_MIN(size, file.size - offset);
+    *check->container = (RnContainer){.file = file, .end = file.size, .apparent_size = file.size};
+    return rn_sound_file_read(&file, 0, HEAD_SIZE, check->head, check->err);
+}
+
+/* Taggers put these before any format, and libsndfile then takes the wrong length. */
+static bool drop_tags(Check *check) {
+    uint64_t start;
+    return memcmp(check->head, "ID3", 3) != 0 ||
+           (rn_mp3_skip_tags(check->file, &start, check->err) && narrow(check, start, UINT64_MAX));
+}
+
 bool rn_container_check(const RnSoundFile *file, RnExcerpt excerpt, RnContainer *container, RnError *err) {
-    Check check = {.file = file, .container = container, .err = err};
-    *container = (RnContainer){.end = file->size, .apparent_size = file->size};
+    Check check = {.file = &container->file, .container = container, .err = err};
+    container->file = *file;
     if (file->size == 0)
         return rn_fail(err, "the file is empty, expected audio");
-    if (!rn_sound_file_read(file, 0, HEAD_SIZE, check.head, err))
+    if (!narrow(&check, 0, file->size) || !drop_tags(&check))
         return false;
     for (size_t i = 0; i < RN_COUNT(chunk_formats); i++)
-        if (memcmp(check.head, chunk_formats[i].magic, 4) == 0)
-            return check_chunks(&check, &chunk_formats[i]);
+        if (memcmp(check.head, chunk_formats[i].magic, 4) == 0 && !check_chunks(&check, &chunk_formats[i]))
+            return false;
+    if (check.mp3_size > 0 && (!narrow(&check, check.mp3_offset, check.mp3_size) || !drop_tags(&check)))
+        return false;
     if (memcmp(check.head, "OggS", 4) == 0)
-        return check_ogg(&check);
+        return check_ogg(&check) && (excerpt.has_end || check_start_is_unique(&check, OGG_SERIAL + 4));
+    if (memcmp(check.head, "fLaC", 4) == 0)
+        return excerpt.has_end || check_start_is_unique(&check, strlen("fLaC") + 4);
     if (memcmp(check.head, ".snd", 4) == 0)
         return check_au(&check);
     if (memcmp(check.head, "NIST_1A", 7) == 0)
         return check_nist(&check);
-    return !rn_mp3_has_magic(check.head) || rn_mp3_check(file, excerpt.start, container, err);
+    return !rn_mp3_has_magic(check.head) || rn_mp3_check(check.file, excerpt.start, container, err);
 }
 
 bool rn_sound_has_magic(const uint8_t *head, size_t size) {
@@ -228,8 +318,9 @@ bool rn_sound_has_magic(const uint8_t *head, size_t size) {
 }
 
 bool rn_sound_has_extension(RnSpan name) {
-    static const char *const extensions[] = {".wav", ".flac", ".ogg", ".oga",  ".opus", ".mp3",  ".aif", ".aiff",
-                                             ".au",  ".caf",  ".w64", ".rf64", ".sph",  ".nist", ".m4a"};
+    static const char *const extensions[] = {".wav", ".flac", ".ogg",  ".oga",  ".opus", ".mp3",
+                                             ".mp2", ".aif",  ".aiff", ".aifc", ".au",   ".caf",
+                                             ".w64", ".rf64", ".sph",  ".nist", ".m4a"};
     for (size_t i = 0; i < RN_COUNT(extensions); i++) {
         const size_t size = strlen(extensions[i]);
         if (name.size > size && strncasecmp(name.text + name.size - size, extensions[i], size) == 0)

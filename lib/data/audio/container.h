@@ -4,6 +4,7 @@
 #include "data/audio/sound.h"
 
 typedef struct {
+    RnSoundFile file; /* without what is wrapped around the audio's own format; offsets count in this */
     /* What libsndfile is to read in place of some bytes, such as the placeholder for a WAV's length. */
     uint64_t patch_offset, patch_size;
     uint8_t patch[8192];
@@ -20,4 +21,5 @@ typedef struct {
 
 /* Copies what the file has of these bytes, and fills the rest with zeros. */
 RN_MUST_USE bool rn_sound_file_read(const RnSoundFile *file, uint64_t offset, size_t size, void *into, RnError *err);
+/* The whole file is searched only for an excerpt that has no end. */
 RN_MUST_USE bool rn_container_check(const RnSoundFile *file, RnExcerpt excerpt, RnContainer *container, RnError *err);

@@ -32,12 +32,17 @@ static uint32_t word_at(const uint8_t *bytes) {
     return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
 }
 
-static bool is_layer_3(uint32_t header) {
-    return (header & 0xffe60000) == 0xffe20000 && (header >> 12 & 15) != 15;
+static bool is_layer_2(uint32_t header) {
+    return (header >> 17 & 3) == 2;
+}
+
+/* Layer 1 is left out: it is not in use, and its header looks like the byte order mark of UTF-16. */
+static bool is_header(uint32_t header) {
+    return header >> 21 == 0x7ff && ((header >> 17 & 3) == 1 || is_layer_2(header)) && (header >> 12 & 15) != 15;
 }
 
 static uint32_t samples_in(uint32_t header) {
-    return header & IS_MPEG_1 ? 1152 : 576;
+    return header & IS_MPEG_1 || is_layer_2(header) ? 1152 : 576;
 }
 
 static uint32_t rate_of(uint32_t header) {
@@ -47,10 +52,12 @@ static uint32_t rate_of(uint32_t header) {
 
 /* 0 if it is no header, or one that leaves the bit rate open. */
 static uint32_t frame_size(uint32_t header) {
-    static const uint32_t kilobits[2][15] = {{0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},
-                                             {0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320}};
+    static const uint32_t kilobits[3][15] = {{0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},
+                                             {0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320},
+                                             {0, 32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384}};
     const uint32_t rate = rate_of(header);
-    const uint32_t speed = is_layer_3(header) ? kilobits[(header & IS_MPEG_1) != 0][header >> 12 & 15] : 0;
+    const int kind = header & IS_MPEG_1 ? 1 + is_layer_2(header) : 0;
+    const uint32_t speed = is_header(header) ? kilobits[kind][header >> 12 & 15] : 0;
     return rate && speed ? samples_in(header) * 125 * speed / rate + (header >> 9 & 1) : 0;
 }
 
@@ -76,18 +83,19 @@ static bool has_frames_after(Reader *reader, uint64_t offset) {
     return false;
 }
 
-static uint64_t skip_tags(Reader *reader) {
+bool rn_mp3_skip_tags(const RnSoundFile *file, uint64_t *offset, RnError *err) {
     enum { HAS_FOOTER = 0x10 };
-    uint64_t offset = 0;
-    for (const uint8_t *tag; memcmp(tag = look(reader, offset), "ID3", 3) == 0;) {
+    Reader reader = {file, .err = err};
+    *offset = 0;
+    for (const uint8_t *tag; memcmp(tag = look(&reader, *offset), "ID3", 3) == 0;) {
         uint64_t size = 0;
         for (int i = 6; i < ID3_HEADER_SIZE; i++)
             size = size << 7 | (tag[i] & 0x7f);
-        offset += size + (tag[5] & HAS_FOOTER ? 2 : 1) * ID3_HEADER_SIZE;
+        *offset += size + (tag[5] & HAS_FOOTER ? 2 : 1) * ID3_HEADER_SIZE;
+        for (int padding = 0; padding < MOST_PADDING && *look(&reader, *offset) == 0; padding++)
+            ++*offset;
     }
-    for (int padding = 0; padding < MOST_PADDING && *look(reader, offset) == 0; padding++)
-        offset++;
-    return offset;
+    return !reader.failed;
 }
 
 /* An encoder that can go back writes these into the first frame, behind "Xing" or "Info". 0: not given. */
@@ -109,7 +117,7 @@ static Contents read_contents(const uint8_t *frame) {
 static bool check_frames(Reader *reader, Contents contents, uint64_t end, int64_t frames) {
     enum { SLACK = 2 }; /* encoders differ in whether they count the first and the last frame */
     const uint64_t size = reader->file->size;
-    if (contents.bytes > size)
+    if (contents.bytes > size && frames - 1 < contents.frames) /* some encoders count the tags among the bytes */
         return rn_fail(reader->err, "cut short: it has %" PRIu64 " bytes of audio, but its header says %" PRIu32, size,
                        contents.bytes);
     if (end > size)
@@ -150,7 +158,7 @@ static void mute_first_frames(RnContainer *container) {
         const size_t side_offset = HEADER_SIZE + (header & LACKS_CRC ? 0 : 2);
         const size_t side_size = (header & MONO) == MONO ? 9 : 17;
         uint8_t *side = container->patch + at + side_offset;
-        if (size == 0 || header & IS_MPEG_1 || side[0] <= there)
+        if (size == 0 || header & IS_MPEG_1 || is_layer_2(header) || side[0] <= there)
             return;
         memset(side + 1, 0, side_size - 1);
         there += size - side_offset - side_size;
@@ -159,23 +167,22 @@ static void mute_first_frames(RnContainer *container) {
 }
 
 bool rn_mp3_has_magic(const uint8_t head[static 4]) {
-    return is_layer_3(word_at(head)) || (memcmp(head, "ID3", 3) == 0 && head[3] <= 4);
+    return is_header(word_at(head)) || (memcmp(head, "ID3", 3) == 0 && head[3] <= 4);
 }
 
 bool rn_mp3_check(const RnSoundFile *file, double start_seconds, RnContainer *container, RnError *err) {
-    enum { LARGEST_FRAME = 1441 };
+    enum { LARGEST_FRAME = 1729 };
     Reader reader = {file, .err = err};
-    const uint64_t start = skip_tags(&reader);
-    const uint32_t header = word_at(look(&reader, start));
-    const Contents contents = read_contents(look(&reader, start));
-    container->length_is_estimate = header >> 24 == 0xff && contents.frames == 0;
-    container->unseekable_tail = header >> 24 == 0xff ? INT64_MAX : 0;
-    uint64_t end = start;
+    const uint32_t header = word_at(look(&reader, 0));
+    const Contents contents = read_contents(look(&reader, 0));
+    container->length_is_estimate = contents.frames == 0;
+    container->unseekable_tail = INT64_MAX;
+    uint64_t end = 0;
     const int64_t frames = pass_frames(&reader, &end, INT64_MAX);
-    if (reader.failed || frames == 0) /* other formats may have such tags too */
+    if (reader.failed || frames == 0) /* the bit rate is free, so they cannot be counted */
         return !reader.failed;
-    hide_frames(&reader, start + (contents.frames > 0 ? frame_size(header) : 0),
-                (int64_t)(start_seconds * rate_of(header)) / samples_in(header), container);
+    hide_frames(&reader, contents.frames > 0 ? frame_size(header) : 0,
+                RN_MIN((int64_t)(start_seconds * rate_of(header)) / samples_in(header), frames - 2), container);
     container->patch_offset = container->gap_offset + container->gap_size;
     container->patch_size = sizeof container->patch;
     if (!check_frames(&reader, contents, end, frames) || reader.failed ||
@@ -185,7 +192,7 @@ bool rn_mp3_check(const RnSoundFile *file, double start_seconds, RnContainer *co
     container->end = container->apparent_size = end;
     if (contents.frames > 0)
         return true;
-    container->apparent_size = start + (uint64_t)frames * LARGEST_FRAME + 2 * LAST_TAG_SIZE;
+    container->apparent_size = (uint64_t)frames * LARGEST_FRAME + 2 * LAST_TAG_SIZE;
     container->frames = frames * samples_in(header);
     container->length_is_estimate = false;
     if (contents.offset && container->gap_size == 0) /* a table that was never filled in */

@@ -57,7 +57,7 @@ static sf_count_t io_read(void *into, sf_count_t count, void *context) {
     count = RN_MIN(count, (sf_count_t)end - sound->position);
     if (count <= 0 || !sound->file)
         return 0;
-    if (!rn_sound_file_read(sound->file, position, (size_t)count, into, sound->err)) {
+    if (!rn_sound_file_read(&container->file, position, (size_t)count, into, sound->err)) {
         sound->failed = true;
         return 0;
     }
@@ -116,7 +116,7 @@ static int64_t pass_over(const Sound *sound, int64_t frames) {
 
 bool rn_sound_probe(const RnSoundFile *file, RnSoundInfo *info, RnError *err) {
     Sound sound;
-    if (!open_sound(&sound, file, (RnExcerpt){0}, err))
+    if (!open_sound(&sound, file, (RnExcerpt){.has_end = true}, err))
         return false;
     *info = sound.info;
     if (info->frames < 0)

@@ -129,6 +129,19 @@ static void a_wav_is_as_long_as_it_says_unless_it_came_from_a_pipe(void **state)
     }
 }
 
+static void a_wav_with_more_audio_than_it_says_is_an_error(void **state) {
+    (void)state;
+    enum { COUNT = 9000, SIZE = RN_TEST_WAV_HEADER_SIZE + 2 * COUNT, SAID = RN_TEST_WAV_HEADER_SIZE + 200 };
+    char *wav = rn_test_ramp("x.wav", COUNT);
+    memcpy(wav, rn_test_ramp("x.wav", 100), RN_TEST_WAV_HEADER_SIZE);
+    assert_contains(rn_test_fault(rn_test_file_bytes("x.wav", wav, SIZE)),
+                    "it has 18000 bytes of audio, but its header says only 200");
+    memset(wav + SAID, 0, SIZE - SAID);
+    assert_string_equal(rn_test_listing(rn_test_file_bytes("x.wav", wav, SIZE)), "x|100\n");
+    memcpy(wav + SAID, "APETAGEX", sizeof "APETAGEX");
+    assert_string_equal(rn_test_listing(rn_test_file_bytes("x.wav", wav, SIZE)), "x|100\n");
+}
+
 #ifdef RN_HAVE_SNDFILE
 static const char *encode(const char *name, int format, const float *samples, sf_count_t count) {
     SNDFILE *file = sf_open(name, SFM_WRITE, &(SF_INFO){.samplerate = 16000, .channels = 1, .format = format});
@@ -212,7 +225,7 @@ static RnSpan make_mp3(void) {
     return bytes;
 }
 
-static const char *write_mp3(RnSpan first, RnSpan second) {
+static const char *write_joined(RnSpan first, RnSpan second) {
     RnBuffer joined = {0};
     rn_buffer_add(&joined, first.text, first.size);
     rn_buffer_add(&joined, second.text, second.size);
@@ -239,20 +252,70 @@ static void an_mp3_reads_whole_without_a_table_of_contents_and_with_padding(void
     int64_t frames;
     const RnSpan whole = make_mp3(), bare = without_contents(whole, &frames);
     for (size_t padding = 0; padding <= sizeof zeros; padding += sizeof zeros) {
-        assert_int_equal(length_of(write_mp3(whole, (RnSpan){zeros, padding})), MP3_SAMPLES);
-        assert_int_equal(length_of(write_mp3(bare, (RnSpan){zeros, padding})), frames * MP3_FRAME_SAMPLES);
+        assert_int_equal(length_of(write_joined(whole, (RnSpan){zeros, padding})), MP3_SAMPLES);
+        assert_int_equal(length_of(write_joined(bare, (RnSpan){zeros, padding})), frames * MP3_FRAME_SAMPLES);
     }
     memset((char *)memmem(whole.text, 64, "Xing", 4) + 8, 0, 8);
-    assert_int_equal(length_of(write_mp3(whole, rn_span(""))), (frames + 1) * MP3_FRAME_SAMPLES);
+    assert_int_equal(length_of(write_joined(whole, rn_span(""))), (frames + 1) * MP3_FRAME_SAMPLES);
 }
 
 static void an_mp3_with_a_gap_or_a_second_file_behind_it_is_an_error(void **state) {
     (void)state;
     const RnSpan whole = make_mp3(), bare = without_contents(whole, &(int64_t){0});
-    assert_contains(rn_test_fault(write_mp3(whole, whole)), "several files joined");
+    assert_contains(rn_test_fault(write_joined(whole, whole)), "several files joined");
     const RnSpan start = {bare.text, 1000}, most = {bare.text, bare.size - 5};
-    assert_contains(rn_test_fault(write_mp3(start, rn_span_from(bare, 1007))), "break off");
-    assert_contains(rn_test_fault(write_mp3(most, rn_span(""))), "lacks 5 bytes");
+    assert_contains(rn_test_fault(write_joined(start, rn_span_from(bare, 1007))), "break off");
+    assert_contains(rn_test_fault(write_joined(most, rn_span(""))), "lacks 5 bytes");
+}
+
+static RnSpan encode_silence(int format, sf_count_t count) {
+    RnSpan bytes;
+    bytes.text = rn_test_read(encode("silence", format, (float[1000]){0}, count), &bytes.size);
+    return bytes;
+}
+
+static void joined_files_are_an_error_and_a_tag_in_front_changes_nothing(void **state) {
+    (void)state;
+    static const int formats[] = {SF_FORMAT_WAV | SF_FORMAT_PCM_16,  SF_FORMAT_FLAC | SF_FORMAT_PCM_16,
+                                  SF_FORMAT_AIFF | SF_FORMAT_PCM_16, SF_FORMAT_AU | SF_FORMAT_PCM_16,
+                                  SF_FORMAT_NIST | SF_FORMAT_PCM_16, SF_FORMAT_W64 | SF_FORMAT_PCM_16,
+                                  SF_FORMAT_CAF | SF_FORMAT_PCM_16,  SF_FORMAT_OGG | SF_FORMAT_VORBIS};
+    static const char tag[30] = "ID3\3\0\0\0\0\0\24";
+    for (size_t i = 0; i < RN_COUNT(formats); i++) {
+        const RnSpan file = encode_silence(formats[i], 1000);
+        assert_contains(rn_test_fault(write_joined(file, file)), "several files joined");
+        assert_int_equal(length_of(write_joined((RnSpan){tag, sizeof tag}, file)), 1000);
+        assert_contains(rn_test_fault(write_joined((RnSpan){tag, sizeof tag}, (RnSpan){file.text, file.size - 8})),
+                        "cut short");
+    }
+}
+
+static void an_rf64_file_from_a_pipe_reads_whole(void **state) {
+    (void)state;
+    enum { LENGTHS_OFFSET = 20, LENGTHS_SIZE = 24 };
+    const RnSpan file = encode_silence(SF_FORMAT_RF64 | SF_FORMAT_PCM_16, 1000);
+    memset((char *)file.text + LENGTHS_OFFSET, 0, LENGTHS_SIZE);
+    assert_int_equal(length_of(write_joined(file, rn_span(""))), 1000);
+}
+
+static void an_mp3_inside_a_wav_reads_whole(void **state) {
+    (void)state;
+    static const char header[] = "RIFF\xff\xff\xff\xffWAVEfmt \x1e\0\0\0\x55\0\1\0\x80\x3e\0\0\0\0\0\0\x40\2\0\0"
+                                 "\x0c\0\1\0\2\0\0\0\x80\4\1\0\x71\5data\xff\xff\xff\xff";
+    int64_t frames;
+    const RnSpan bare = without_contents(make_mp3(), &frames);
+    assert_int_equal(length_of(write_joined((RnSpan){header, sizeof header - 1}, bare)), frames * MP3_FRAME_SAMPLES);
+}
+
+static void an_mp2_at_a_varying_bit_rate_reads_whole(void **state) {
+    (void)state;
+    enum { SMALL_FRAMES = 20 };
+    static const char large[1152] = "\xff\xfd\xe4\x00"; /* silence at 48 kHz, 384 and 64 kbit/s */
+    static char small[SMALL_FRAMES][192];
+    for (int i = 0; i < SMALL_FRAMES; i++)
+        strcpy(small[i], "\xff\xfd\x44");
+    assert_int_equal(length_of(write_joined((RnSpan){large, sizeof large}, (RnSpan){(char *)small, sizeof small})),
+                     (SMALL_FRAMES + 1) * 1152);
 }
 
 /* A rising tone with bursts of noise, so that no two stretches are alike. */
@@ -355,12 +418,17 @@ int main(void) {
         cmocka_unit_test(preemphasis_comes_before_peak_normalisation),
         cmocka_unit_test(no_sample_one_sample_and_silence_give_every_feature),
         cmocka_unit_test(a_wav_is_as_long_as_it_says_unless_it_came_from_a_pipe),
+        cmocka_unit_test(a_wav_with_more_audio_than_it_says_is_an_error),
 #ifdef RN_HAVE_SNDFILE
         cmocka_unit_test(every_format_reads_whole_and_is_refused_when_cut),
         cmocka_unit_test(a_flipped_bit_or_a_nan_is_an_error),
         cmocka_unit_test(joined_ogg_files_are_not_read_as_the_first),
         cmocka_unit_test(an_mp3_reads_whole_without_a_table_of_contents_and_with_padding),
         cmocka_unit_test(an_mp3_with_a_gap_or_a_second_file_behind_it_is_an_error),
+        cmocka_unit_test(joined_files_are_an_error_and_a_tag_in_front_changes_nothing),
+        cmocka_unit_test(an_rf64_file_from_a_pipe_reads_whole),
+        cmocka_unit_test(an_mp3_inside_a_wav_reads_whole),
+        cmocka_unit_test(an_mp2_at_a_varying_bit_rate_reads_whole),
         cmocka_unit_test(an_excerpt_is_that_stretch_of_the_whole),
 #ifdef RN_HAVE_VORBIS
         cmocka_unit_test(opus_reads_the_same_if_its_clock_starts_late),
