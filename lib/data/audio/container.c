@@ -1,5 +1,6 @@
 #include "data/audio/container.h"
 
+#include "base/memory.h"
 #include "data/audio/mp3.h"
 #include "data/audio/vorbis.h"
 
@@ -213,6 +214,21 @@ static size_t ogg_page_size(uint8_t *bytes, size_t size) {
     return end <= size && rn_ogg_checksum_fits(bytes, header_size, end - header_size) ? end : 0;
 }
 
+static bool is_vorbis(const Check *check) {
+    return memcmp(check->head + OGG_HEADER_SIZE + 1, "\1vorbis", 7) == 0;
+}
+
+/* libsndfile would give the samples before time 0, and leave as many out at the end. */
+static bool check_vorbis_start(const Check *check, size_t size, int64_t position) {
+    char *head = rn_try_alloc(size, 1, check->err);
+    const bool ok =
+        head && rn_sound_file_read(check->file, 0, size, head, check->err) &&
+        (!rn_vorbis_starts_early((RnSpan){head, size}, position) ||
+         rn_fail(check->err, "it holds audio from before its start, as if cut with -c copy; encode it again"));
+    free(head);
+    return ok;
+}
+
 /* Up to the first page that ends in audio. */
 static bool check_ogg_head(const Check *check, uint8_t *room) {
     for (uint64_t offset = 0; offset < check->file->size;) {
@@ -222,9 +238,10 @@ static bool check_ogg_head(const Check *check, uint8_t *room) {
         const size_t size = ogg_page_size(room, there);
         if (size == 0)
             return rn_fail(check->err, "damaged or cut short: the Ogg page at byte %" PRIu64 " is not intact", offset);
-        if ((int64_t)number_at(room + OGG_POSITION, 8, false) > 0 || room[OGG_FLAGS] & OGG_LAST_PAGE)
-            break;
+        const int64_t position = (int64_t)number_at(room + OGG_POSITION, 8, false);
         offset += size;
+        if (position > 0 || room[OGG_FLAGS] & OGG_LAST_PAGE)
+            return !is_vorbis(check) || check_vorbis_start(check, offset, position);
     }
     return true;
 }
@@ -232,7 +249,7 @@ static bool check_ogg_head(const Check *check, uint8_t *room) {
 /* libsndfile counts back from the end of the page that it seeks to, and the last page of Vorbis ends early. */
 static void avoid_last_vorbis_page(const Check *check, uint8_t *tail, size_t last) {
     enum { LONGEST_BLOCK = 8192, LONGEST_PAGE = 255 * LONGEST_BLOCK / 2 };
-    if (memcmp(check->head + OGG_HEADER_SIZE + 1, "\1vorbis", 7) != 0)
+    if (!is_vorbis(check))
         return;
     uint64_t frames = LONGEST_PAGE;
     for (size_t at = last; at-- > 0 && frames == LONGEST_PAGE;)

@@ -159,6 +159,23 @@ bool rn_vorbis_decode(RnSpan file, RnArena *arena, RnArray *samples, int64_t *ra
     return ok;
 }
 
+bool rn_vorbis_starts_early(RnSpan head, int64_t position) {
+    ogg_stream_state stream = {0};
+    read_pages(head, &stream);
+    Decoder *decoder = decoder_for(&stream);
+    int64_t frames = 0, previous = 0;
+    for (ogg_packet packet; decoder && ogg_stream_packetout(&stream, &packet) == 1;) {
+        const int64_t size = RN_MAX(0, vorbis_packet_blocksize(&decoder->info, &packet));
+        frames += previous > 0 ? (previous + size) / 4 : 0;
+        previous = size;
+    }
+    const bool is_early = decoder && frames - vorbis_info_blocksize(&decoder->info, 1) / 2 > position;
+    if (decoder)
+        keep(decoder);
+    ogg_stream_clear(&stream);
+    return is_early;
+}
+
 bool rn_ogg_checksum_fits(uint8_t *page, size_t header_size, size_t body_size) {
     enum { CHECKSUM_OFFSET = 22 };
     uint8_t stated[4];
@@ -167,6 +184,11 @@ bool rn_ogg_checksum_fits(uint8_t *page, size_t header_size, size_t body_size) {
     return memcmp(stated, page + CHECKSUM_OFFSET, sizeof stated) == 0;
 }
 #else
+bool rn_vorbis_starts_early(RnSpan head, int64_t position) {
+    (void)head, (void)position;
+    return false;
+}
+
 bool rn_ogg_checksum_fits(uint8_t *page, size_t header_size, size_t body_size) {
     (void)page, (void)header_size, (void)body_size;
     return true;

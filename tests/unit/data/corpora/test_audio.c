@@ -390,6 +390,13 @@ static const char *shift_ogg_clock(const char *name, int64_t shift) {
     return rn_test_file_bytes(name, bytes, size);
 }
 
+static void vorbis_with_audio_before_its_start_is_an_error(void **state) {
+    (void)state;
+    const char *name = encode_sweep("x.ogg", SF_FORMAT_OGG | SF_FORMAT_VORBIS);
+    assert_int_equal(length_of(shift_ogg_clock(name, 4000)), SWEEP_SAMPLES);
+    assert_contains(rn_test_fault(shift_ogg_clock(name, -8000)), "audio from before its start");
+}
+
 static void opus_reads_the_same_if_its_clock_starts_late(void **state) {
     (void)state;
     const float *whole = decode_sweep(encode_sweep("x.opus", SF_FORMAT_OGG | SF_FORMAT_OPUS));
@@ -431,6 +438,7 @@ int main(void) {
         cmocka_unit_test(an_mp2_at_a_varying_bit_rate_reads_whole),
         cmocka_unit_test(an_excerpt_is_that_stretch_of_the_whole),
 #ifdef RN_HAVE_VORBIS
+        cmocka_unit_test(vorbis_with_audio_before_its_start_is_an_error),
         cmocka_unit_test(opus_reads_the_same_if_its_clock_starts_late),
 #endif
         cmocka_unit_test(a_header_past_the_limit_is_refused),
