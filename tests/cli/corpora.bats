@@ -40,6 +40,56 @@ librispeech() {
     [ "$(dump shard.tar)" = '{"seq_tag":"a","data":[[1.0]],"raw":"beside"}' ]
 }
 
+@test "joined archives read whole, and a flipped bit in a compressed one is an error" {
+    wav a.wav 1
+    wav b.wav 100000
+    tar cf a.tar a.wav
+    tar cf b.tar b.wav
+    cat a.tar b.tar >both.tar
+    { gzip <a.tar && gzip <b.tar; } >both.tgz
+    [ "$(tags both.tar)" = "a b" ]
+    [ "$(tags both.tgz)" = "a b" ]
+    python3 -c 'import gzip
+packed = bytearray(gzip.compress(open("b.tar", "rb").read(), 0))
+packed[150000] ^= 1
+open("flipped.tgz", "wb").write(packed)'
+    fails_with flipped.tgz 'damaged gzip' -- dump flipped.tgz
+    head -c -4 both.tgz >cut.tgz
+    fails_with cut.tgz 'cut short' -- dump cut.tgz
+}
+
+@test "a recording's name may have accents in an archive, and must be UTF-8" {
+    wav a.wav 1
+    python3 -c 'import zipfile
+with zipfile.ZipFile("z.zip", "w") as archive:
+    archive.write("a.wav", "caf\xe9.wav")'
+    [ "$(LC_ALL=C tags z.zip)" = café ]
+    wav $'mac/cafe\xcc\x81.wav' 1
+    for name in café $'cafe\xcc\x81'; do
+        printf 'audio\n%s.wav\n' "$name" >mac/list.csv
+        for format in gnu pax; do
+            tar --format=$format -cf mac.tar mac
+            [ "$(tags mac.tar)" = café ]
+        done
+    done
+    wav $'latin/caf\xe9.wav' 1
+    LC_ALL=C fails_with 'its name is not UTF-8' 'rename it' -- dump latin
+}
+
+@test "a link in a tar is never read as an empty file, and a row may start with ./" {
+    wav c/x/a.wav 1
+    wav c/y/a.wav 2
+    printf 'audio,text\n./y/a.wav,two\n' >c/list.csv
+    tar cf table.tar c
+    [ "$(dump table.tar)" = '{"seq_tag":"a","data":[[1.0],[1.0]],"raw":"two"}' ]
+    ln -s ../list.csv c/x/a.txt
+    tar cf soft.tar c/x
+    fails_with a.txt 'symbolic link' -- dump soft.tar
+    ln c/x/a.wav a.bin
+    tar cf hard.tar a.bin c/x/a.wav
+    fails_with a.wav 'hard link' -- dump hard.tar
+}
+
 @test "a Kaldi folder gives its segments, and a command in wav.scp is not run" {
     wav long.wav 16
     mkdir k

@@ -6,6 +6,7 @@
 typedef struct {
     const char *path;    /* without "./" in front */
     const char *same_as; /* of a hard link: the earlier member that has the bytes; else NULL */
+    bool is_symbolic_link;
     uint64_t size;
     int64_t offset; /* where the bytes lie in the archive; -1 if they are compressed */
     void *reader;

@@ -140,6 +140,9 @@ static bool add_utterance(RnLooseFiles *files, int64_t row, RnCorpus *corpus, si
         return rn_fail(err, "%s: it has no transcript, though other files have", utterance.audio.text);
     if (files->stems_repeat)
         utterance.tag = without_extension(rn_span_from(utterance.audio, RN_MIN(root_size, utterance.audio.size)));
+    const RnSpan tag = files->stems_repeat ? utterance.tag : rn_path_stem(utterance.audio);
+    if (rn_utf8_valid_size(tag) < tag.size)
+        return rn_fail(err, "%s: its name is not UTF-8, which a tag must be; rename it", utterance.audio.text);
     return rn_corpus_add(corpus, &utterance, err) || rn_wrap(err, "%s", utterance.audio.text);
 }
 

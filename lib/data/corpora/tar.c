@@ -39,6 +39,10 @@ typedef struct {
     RnTextFile table;
 } Scan;
 
+static bool fail_hard_link(RnError *err) {
+    return rn_fail(err, "it is a hard link; make the archive with tar --hard-dereference");
+}
+
 static bool add_audio(Scan *scan, const RnArchiveMember *member, RnError *err) {
     Tar *self = scan->self;
     const int64_t own = (int64_t)self->parts.count - 2;
@@ -46,6 +50,8 @@ static bool add_audio(Scan *scan, const RnArchiveMember *member, RnError *err) {
     if (member->same_as) {
         if (!rn_loose_find_audio(&scan->files, member->same_as, false, &utterance, err))
             return false;
+        if (!utterance.audio.text)
+            return fail_hard_link(err);
     } else if (member->offset < 0) {
         utterance.place = (RnUtterancePlace){.archive = own + 1, .offset = rn_store_size(self->unpacked)};
         if (!rn_archive_copy(member, self->unpacked, err))
@@ -79,12 +85,14 @@ static bool visit_member(void *context, const RnArchiveMember *member, RnError *
     Scan *scan = context;
     const RnLooseKind kind = rn_loose_kind(member->path, member->size);
     const bool is_table = may_be_table(scan->self, member->path);
-    if (kind == RN_LOOSE_AUDIO)
-        return add_audio(scan, member, err);
     if (kind == RN_LOOSE_OTHER && !is_table)
         return true;
+    if (member->is_symbolic_link)
+        return rn_fail(err, "it is a symbolic link; make the archive with tar --dereference");
+    if (kind == RN_LOOSE_AUDIO)
+        return add_audio(scan, member, err);
     if (member->same_as)
-        return rn_fail(err, "it is a hard link; make the archive with tar --hard-dereference");
+        return fail_hard_link(err);
     RnTextFile file = {.store = rn_store_new()};
     const bool ok =
         rn_archive_copy(member, file.store, err) && rn_text_file_open_store(&file, file.store, member->path, err) &&
@@ -104,16 +112,28 @@ static bool scan_archive(Scan *scan, const char *path, const RnDatasetSetup *set
     return rn_archive_walk(local, visit_member, scan, err);
 }
 
+/* A table, an archive and libarchive may each compose accents in their own way. */
+static bool find_member(Scan *scan, const char *path, RnUtterance *utterance, RnError *err) {
+    bool ok = rn_loose_find_audio(&scan->files, path, true, utterance, err);
+    for (int composed = 0; ok && composed < 2 && !utterance->audio.text; composed++) {
+        RnBuffer other = {0};
+        if ((composed ? rn_text_compose : rn_text_decompose)(rn_span(path), &other, &(RnError){0}))
+            ok = rn_loose_find_audio(&scan->files, rn_buffer_text(&other), true, utterance, err);
+        rn_buffer_free(&other);
+    }
+    return ok;
+}
+
 /* A row's audio lies beside the table, or is the only member of that name. */
 static bool add_row(void *context, const RnColumns *columns, RnUtterance *utterance, RnError *err) {
     (void)columns;
     Scan *scan = context;
-    const RnSpan wanted = utterance->audio;
+    const RnSpan wanted = rn_span_from(utterance->audio, rn_span_starts(utterance->audio, "./") ? strlen("./") : 0);
     const int folder_size =
         scan->table.name == scan->self->table ? 0 : (int)(rn_path_name(scan->table.name) - scan->table.name);
     char *path = rn_format("%.*s%.*s", folder_size, scan->table.name, (int)wanted.size, wanted.text);
     const bool ok =
-        rn_loose_find_audio(&scan->files, path, true, utterance, err) &&
+        find_member(scan, path, utterance, err) &&
         (utterance->audio.text || rn_fail(err, "%s has no audio file \"%s\"", scan->self->path.items[0], path));
     free(path);
     return ok && rn_corpus_add(&scan->self->corpus, utterance, err);
