@@ -30,6 +30,23 @@ librispeech() {
     fails_with 19-198.trans.txt '"19-198-0001" is missing' -- dump dev
 }
 
+@test "a row of a tar's table does not take a recording of its name from another folder" {
+    wav c/x/a.wav 1
+    for row in a.wav /old/place/x/a.wav y/a.wav; do
+        printf 'audio,text\n%s,listed\n' $row >c/list.csv
+        tar cf table.tar c
+        [ $row = y/a.wav ] || [ "$(dump table.tar)" = '{"seq_tag":"a","data":[[1.0]],"raw":"listed"}' ]
+    done
+    fails_with 'no audio file "c/y/a.wav"' -- dump table.tar
+}
+
+@test "a table below a folder of audio is not passed over in silence" {
+    wav root/train/a.wav 1
+    printf 'file_name,text\na.wav,listed\n' >root/train/metadata.csv
+    run -0 dump root
+    [[ $output == *'root/train/metadata.csv is not read'* ]]
+}
+
 @test "a tar may hold a table, or a transcript beside each recording" {
     wav c/clips/a.wav 1
     printf 'audio,text\nclips/a.wav,listed\n' >c/list.csv

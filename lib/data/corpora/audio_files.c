@@ -2,6 +2,7 @@
 #include "data/corpora/loose_files.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "data/text/recognise.h"
 
 #include <dirent.h>
@@ -54,6 +55,9 @@ static bool walk(const char *folder, int depth, FileVisitor *visit, void *contex
 }
 
 static bool add_file(void *files, const char *path, RnLooseKind kind, RnError *err) {
+    if (rn_has_suffix(path, "/metadata.csv") || rn_has_suffix(path, "/metadata.jsonl") ||
+        rn_has_suffix(path, "/metadata.tsv"))
+        rn_log(RN_LOG_WARNING, "%s is not read; for its texts, give the folder that it lies in", path);
     if (kind != RN_LOOSE_TRANSCRIPT)
         return kind == RN_LOOSE_OTHER || rn_loose_add_audio(files, path, (RnUtterancePlace){0}, err);
     RnTextFile file;

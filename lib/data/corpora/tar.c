@@ -124,6 +124,28 @@ static bool find_member(Scan *scan, const char *path, RnUtterance *utterance, Rn
     return ok;
 }
 
+/* The name of the folder that a file lies in, or an empty one. */
+static RnSpan innermost_folder(RnSpan path) {
+    const char *end = memrchr(path.text, '/', path.size);
+    const char *slash = end ? memrchr(path.text, '/', (size_t)(end - path.text)) : NULL;
+    const char *start = slash ? slash + 1 : path.text;
+    return (RnSpan){start, end && end[end > start ? -1 : 0] != '.' ? (size_t)(end - start) : 0};
+}
+
+/* y/a.wav is another recording than x/a.wav, even if the archive has only one of them. */
+static bool may_be_same_file(RnSpan listed, RnSpan member) {
+    RnBuffer names[2] = {{0}};
+    const RnSpan folders[] = {innermost_folder(listed), innermost_folder(member)};
+    for (int i = 0; i < 2; i++)
+        if (!rn_text_compose(folders[i], &names[i], &(RnError){0}))
+            rn_buffer_add(&names[i], folders[i].text, folders[i].size);
+    const bool same =
+        !folders[0].size || !folders[1].size || !strcmp(rn_buffer_text(&names[0]), rn_buffer_text(&names[1]));
+    rn_buffer_free(&names[0]);
+    rn_buffer_free(&names[1]);
+    return same;
+}
+
 /* A row's audio lies beside the table, or is the only member of that name. */
 static bool add_row(void *context, const RnColumns *columns, RnUtterance *utterance, RnError *err) {
     (void)columns;
@@ -132,9 +154,9 @@ static bool add_row(void *context, const RnColumns *columns, RnUtterance *uttera
     const int folder_size =
         scan->table.name == scan->self->table ? 0 : (int)(rn_path_name(scan->table.name) - scan->table.name);
     char *path = rn_format("%.*s%.*s", folder_size, scan->table.name, (int)wanted.size, wanted.text);
-    const bool ok =
-        find_member(scan, path, utterance, err) &&
-        (utterance->audio.text || rn_fail(err, "%s has no audio file \"%s\"", scan->self->path.items[0], path));
+    const bool ok = find_member(scan, path, utterance, err) &&
+                    ((utterance->audio.text && may_be_same_file(wanted, utterance->audio)) ||
+                     rn_fail(err, "%s has no audio file \"%s\"", scan->self->path.items[0], path));
     free(path);
     return ok && rn_corpus_add(&scan->self->corpus, utterance, err);
 }

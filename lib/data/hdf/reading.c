@@ -118,6 +118,17 @@ static void plan_bands(const RnHdf5Array *array, hid_t creation) {
         storage->chunk_columns = (int64_t)chunk[axis] == form->shape[axis] ? storage->chunk_columns : 0;
 }
 
+static bool check_filters(hid_t creation, RnError *err) {
+    for (int i = 0; i < H5Pget_nfilters(creation); i++) {
+        char name[32] = "";
+        const H5Z_filter_t filter = H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, sizeof name, name, NULL);
+        if (H5Zfilter_avail(filter) <= 0)
+            return rn_fail(err, "it needs the HDF5 filter %d (%s), which is not installed; store it plain or with gzip",
+                           filter, name);
+    }
+    return true;
+}
+
 static bool plan_reading(RnHdf5Array *array, RnError *err) {
     RnHdf5Storage *storage = array->storage;
     const RnArray *form = &array->form;
@@ -134,7 +145,10 @@ static bool plan_reading(RnHdf5Array *array, RnError *err) {
         storage->offset = H5Dget_offset(storage->id);
     const bool lies_elsewhere =
         layout == H5D_VIRTUAL || H5Pget_external_count(creation) > 0 || !lies_in_its_file(storage);
+    const bool has_filters = check_filters(creation, err);
     rn_hdf5_release(creation);
+    if (!has_filters)
+        return false;
     return lies_elsewhere || (width > 0 && items / MAX_EXPANSION <= storage->file->size / width) ||
            rn_fail(err, "shape %s is too large for a file of %" PRIu64 " bytes",
                    rn_shape_text(form->shape, form->ndim).text, storage->file->size);
