@@ -19,10 +19,19 @@ SIMD_SOURCES := $(filter lib/kernel/cpu/simd/%,$(LIB_SOURCES))
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(LIB_SOURCES))
 LIB_OBJECTS += $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/obj/%.$(isa).o))
 
+# The compiler's header of intrinsics takes as long to read as a kernel to compile, so it is precompiled.
+INTRINSICS_avx512 := immintrin.h
+INTRINSICS_avx2 := immintrin.h
+INTRINSICS_neon := arm_neon.h
+INTRINSICS_baseline := math.h
 define simd_rule
-$(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags
+$(BUILD)/obj/%.$(1).o: %.c $(BUILD)/flags $(BUILD)/obj/$(1).h.gch
 	@mkdir -p $$(@D)
-	$$(call SAY,CC)$$(COMPILE) $$(SIMD_CFLAGS) $(call isa_flags,$(1)) $$< -o $$@
+	$$(call SAY,CC)$$(COMPILE) $$(SIMD_CFLAGS) $(call isa_flags,$(1)) -include $(BUILD)/obj/$(1).h $$< -o $$@
+
+$(BUILD)/obj/$(1).h.gch: $(BUILD)/flags
+	@mkdir -p $$(@D); printf '\043include <%s>\n' $(INTRINSICS_$(1)) >$$(basename $$@)
+	$$(call SAY,CC)$$(COMPILE) $$(SIMD_CFLAGS) $(call isa_flags,$(1)) $$(basename $$@) -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call simd_rule,$(isa))))
 
@@ -36,6 +45,9 @@ RN_CPPFLAGS += -DRN_HAVE_BLAS
 endif
 DEBIAN_PACKAGES += libdnnl-dev libopenblas-openmp-dev
 
+# For builds that are not optimised, whose tests would spend most of their time on the references and on comparing.
+$(BUILD)/obj/lib/kernel/cpu/ref/%.o $(BUILD)/obj/tests/kernels/harness.o: COMPILE += $(CHECKING_CFLAGS)
+
 # The NEON kernels, on any machine: cross-compiled, and run in an emulator.
 $(BUILD)/tests/run-kernel-cases: $(BUILD)/obj/tests/cross/run_kernel_cases.o $(KERNEL_CASE_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
@@ -48,7 +60,7 @@ deps-aarch64: ## install the cross compiler and the emulator for test-aarch64
 
 test-aarch64: ## check the NEON kernels under qemu
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar WITHOUT=all \
-		CFLAGS=-O0 ISA_FLAGS_baseline=-O0 $(BUILD)/aarch64/tests/run-kernel-cases
+		CFLAGS=-O0 ISA_FLAGS_baseline=-O0 CHECKING_CFLAGS=-O2 $(BUILD)/aarch64/tests/run-kernel-cases
 	OMP_WAIT_POLICY=passive qemu-aarch64 -L /usr/aarch64-linux-gnu $(BUILD)/aarch64/tests/run-kernel-cases neon
 
 $(BUILD)/tests/unit/kernel/test_blas: $(BUILD)/obj/tests/unit/kernel/test_blas.o $(KERNEL_CASE_OBJECTS) \

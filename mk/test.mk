@@ -20,4 +20,5 @@ test: all $(UNIT_TESTS) ## run the tests; ONLY=REGEX picks test files by path
 	@$(RUN_TESTS) $(UNIT_TESTS) $(CLI_TESTS)
 
 test-sanitized: ## run the tests under ASan and UBSan
-	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-Og -g1' test
+	$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-Og -g1' \
+		CHECKING_CFLAGS=-O2 test

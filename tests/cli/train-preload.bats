@@ -90,6 +90,7 @@ NEW='tensors("out/model.001.safetensors")'
 }
 
 @test "the example of fine-tuning keeps the encoder, and learns a new output layer" {
+    [ -z "${RN_SANITIZE-}" ] || skip "it takes long under sanitizers, and the tests above run the same code"
     rn-train "$ROOT/examples/fine-tune/base.py"
     rn-train "$ROOT/examples/fine-tune/base.py" "$ROOT/examples/fine-tune/tune.py"
     holds 'all(value == tensors("out/base.004.safetensors")[name] for name, value in tensors("out/tuned.004.safetensors").items()
@@ -98,6 +99,7 @@ NEW='tensors("out/model.001.safetensors")'
 }
 
 @test "the example of growing starts its second stage from the first" {
+    [ -z "${RN_SANITIZE-}" ] || skip "it takes long under sanitizers, and the tests above run the same code"
     rn-train "$ROOT/examples/grow/small.py"
     rn-train "$ROOT/examples/grow/small.py" "$ROOT/examples/grow/large.py" ++learning_rate 0 ++num_epochs 1 ++model start ++learning_rate_file ''
     holds 'tensors("start.001.safetensors")["encoder.layers.1.ffn1.linear_out.bias"] == tensors("out/small.002.safetensors")["encoder.layers.0.ffn1.linear_out.bias"]'

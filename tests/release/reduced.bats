@@ -1,6 +1,9 @@
 #!/usr/bin/env bats
-# Builds that lack one library each, and then all. What needs the library must name its Debian package.
+# Builds that lack some libraries, then the others, and then all. What needs the library must name its Debian package.
 load helpers
+
+BASIC='sndfile zlib utf8proc'
+OTHERS='hdf5 soxr libzip libarchive sentencepiece png expat mpi'
 
 # The tests share one build folder, so each compiles only the few sources that ask for a library.
 build_without() {
@@ -18,71 +21,71 @@ setup() {
     cd "$BATS_FILE_TMPDIR" || return
 }
 
-@test "without HDF5" {
-    rn-dump-dataset test.tsv -o test.hdf
-    build_without hdf5
-    fails_with libhdf5-dev -- rn-dump-dataset test.hdf
-    fails_with libhdf5-dev -- rn-dump-dataset test.tsv -o other.hdf
-}
-
 @test "without libsndfile" {
-    build_without sndfile
+    build_without "$BASIC"
     fails_with libsndfile1-dev -- rn-dump-dataset test.tsv
-}
-
-@test "without soxr" {
-    build_without soxr
-    rn-dump-dataset test.tsv >/dev/null
-    fails_with libsoxr-dev -- rn-dump-dataset '{"class": "TableDataset", "path": "test.tsv", "audio": {"sample_rate": 16000}}'
 }
 
 @test "without zlib" {
     gzip -k test.tsv
-    build_without zlib
+    build_without "$BASIC"
     fails_with zlib1g-dev -- rn-dump-dataset test.tsv.gz
+}
+
+@test "without utf8proc" {
+    printf 'one Cafe\314\201\n' >accents.txt
+    build_without "$BASIC"
+    rn-score accents.txt accents.txt 2>&1 | grep 'libutf8proc-dev.*compared as it is'
+    fails_with libutf8proc-dev -- rn-dump-dataset accents.txt
+}
+
+@test "without HDF5" {
+    rn-dump-dataset test.tsv -o test.hdf
+    build_without "$OTHERS"
+    fails_with libhdf5-dev -- rn-dump-dataset test.hdf
+    fails_with libhdf5-dev -- rn-dump-dataset test.tsv -o other.hdf
+}
+
+@test "without soxr" {
+    build_without "$OTHERS"
+    rn-dump-dataset test.tsv >/dev/null
+    fails_with libsoxr-dev -- rn-dump-dataset '{"class": "TableDataset", "path": "test.tsv", "audio": {"sample_rate": 16000}}'
 }
 
 @test "without libzip" {
     python3 -c 'import numpy, zipfile
 with zipfile.ZipFile("packed.npz", "w", zipfile.ZIP_BZIP2) as archive, archive.open("a.npy", "w") as member:
     numpy.save(member, numpy.zeros(3))'
-    build_without libzip
+    build_without "$OTHERS"
     fails_with libzip-dev -- rn-ckpt-convert packed.npz -o packed.safetensors
 }
 
 @test "without libarchive" {
     tar -cf audio.tar audio
-    build_without libarchive
+    build_without "$OTHERS"
     fails_with libarchive-dev -- rn-dump-dataset audio.tar
 }
 
 @test "without SentencePiece" {
-    build_without sentencepiece
+    build_without "$OTHERS"
     fails_with libsentencepiece-dev -- rn-dump-dataset \
         '{"class": "TableDataset", "path": "test.tsv", "targets": {"class": "SentencePieces", "model_file": "test.tsv"}}'
 }
 
-@test "without utf8proc" {
-    printf 'one Cafe\314\201\n' >accents.txt
-    build_without utf8proc
-    rn-score accents.txt accents.txt 2>&1 | grep 'libutf8proc-dev.*compared as it is'
-    fails_with libutf8proc-dev -- rn-dump-dataset accents.txt
-}
-
 @test "without libpng" {
-    build_without png
+    build_without "$OTHERS"
     fails_with libpng-dev -- rn-dump-dataset test.tsv --key data -o picture.png
 }
 
 @test "without Expat" {
     echo '<corpus name="c"/>' >corpus.xml
-    build_without expat
+    build_without "$OTHERS"
     fails_with libexpat1-dev -- rn-dump-dataset '{"class": "LmDataset", "corpus_file": "corpus.xml"}'
 }
 
 @test "without MPI" {
     rm -f sources/build/bin/*.so
-    build_without mpi
+    build_without "$OTHERS"
     OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=0 fails_with libopenmpi-dev -- rn-train tones.py
 }
 
