@@ -17,10 +17,12 @@ goals-in-order:
 	+@for goal in $(MAKECMDGOALS); do $(MAKE) --no-print-directory "$$goal" || exit; done
 else
 
+# nproc by itself would obey OMP_NUM_THREADS.
+CORES = $(shell env -u OMP_NUM_THREADS nproc)
 ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
-MAKEFLAGS += -j$(shell nproc)
+MAKEFLAGS += -j$(CORES)
 else ifeq ($(filter -j% --jobserver%,$(MAKEFLAGS) $(shell printf '%s' "$$MAKEFLAGS")),)
-MAKEFLAGS += -j$(shell nproc)
+MAKEFLAGS += -j$(CORES)
 endif
 
 RN_CPPFLAGS := -Ilib -I$(BUILD)/gen -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DRN_VERSION='"$(VERSION)"'
