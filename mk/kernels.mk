@@ -11,9 +11,15 @@ endif
 ISA_FLAGS_avx2 := -mavx2 -mfma -mprfchw
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
 isa_flags = -DRN_ISA=$(1) -DRN_ISA_$(1) $(ISA_FLAGS_$(1))
+# Intel's Skylake family does not cache the decoded form of a jump that crosses 32 bytes, which costs kernels up to a tenth.
+# Clang and GCC spell the remedy differently, and old assemblers lack it.
+ALIGN_JUMPS := $(if $(filter avx2,$(ISAS)),$(shell object=$$(mktemp); \
+	for flag in -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundaries; do \
+		$(CC) $$flag -c -x c /dev/null -o "$$object" 2>/dev/null && echo $$flag && break; \
+	done; rm -f "$$object"))
 # Contracting only where the source says so keeps a loop's body and its tail rounding alike. Tracking variables
 # through unrolled vector code is what takes a compiler longest, so debugging information is limited to lines.
-SIMD_CFLAGS ?= $(if $(SANITIZE),,-O3) -ffp-contract=off $(if $(filter -g%,$(CFLAGS)),-g1)
+SIMD_CFLAGS ?= $(if $(SANITIZE),,-O3) -ffp-contract=off $(if $(filter -g%,$(CFLAGS)),-g1) $(ALIGN_JUMPS)
 
 SIMD_SOURCES := $(filter lib/kernel/cpu/simd/%,$(LIB_SOURCES))
 LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(LIB_SOURCES))
