@@ -93,6 +93,35 @@ RN_KERNEL_CASE(conv_with_a_filter_larger_than_the_cache, 2) {
     run_all_three(t, w, 1, t->small ? 20 : 256, t->small ? 20 : 200);
 }
 
+/* Such calls go by Winograd's algorithm on the CPU, so the lengths leave every remainder of its tiles. */
+static RnWindow draw_few_taps_along_time(RnCaseRun *t, int32_t longest) {
+    RnWindow w = {.axis = {{.taps = 3 + t->round % 4, .stride = 1, .dilation = 1}, unused_axis, unused_axis}};
+    w.axis[0].pad = rn_case_int(t, -1, w.axis[0].taps + 8);
+    int32_t in[6], out[6];
+    const int64_t long_one = rn_case_int(t, 0, 5);
+    for (int64_t i = 0; i < 6; i++) {
+        in[i] = (int32_t)(i == long_one ? rn_case_int(t, longest - 5, longest) : rn_case_int(t, 0, 3) * (i % 4));
+        const int64_t frames = in[i] + RN_CASE_PICK(t, 0, 0, -5, 1, 9);
+        out[i] = (int32_t)RN_MAX(0, frames);
+    }
+    w.in = rn_case_layout_from(t, in, 6);
+    w.out = rn_case_layout_from(t, out, 6);
+    return w;
+}
+
+RN_KERNEL_CASE(conv_with_few_taps_and_many_rows, 12) {
+    if (t->small) {
+        run_all_three(t, draw_few_taps_along_time(t, t->round == 0 ? 110 : 8), 1, t->round == 0 ? 33 : 2, 32);
+        return;
+    }
+    const RnWindow w = draw_few_taps_along_time(t, t->round % 5 == 4 ? 700 : 110);
+    run_all_three(t, w, 1, RN_CASE_PICK(t, 32, 35, 50), RN_CASE_PICK(t, 32, 37, 70));
+}
+
+RN_KERNEL_CASE(conv_with_few_taps_and_a_large_filter, 1) {
+    run_all_three(t, draw_few_taps_along_time(t, t->small ? 8 : 110), 1, t->small ? 4 : 256, t->small ? 3 : 100);
+}
+
 RN_KERNEL_CASE(conv_depthwise_with_any_window, 80) {
     const RnWindow w = draw_window(t, t->round % 4, 10, 11);
     run_all_three(t, w, rn_case_int(t, 2, t->small ? 6 : 20), 1, 1);

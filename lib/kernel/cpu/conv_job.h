@@ -8,7 +8,7 @@ enum {
     RN_LONG_BATCH = 96, /* patches: enough to make up for fetching a large filter, or for adding to sums */
     /* Moving lines between cores costs more than a small layer's arithmetic. So each piece packs a small filter for
      * itself, and finds its scratch memory in the same place from call to call. */
-    RN_SMALL_FILTER = 32 << 10,
+    RN_SMALL_FILTER = 64 << 10,
 };
 
 typedef struct RnConvJob RnConvJob;
@@ -18,9 +18,10 @@ typedef void RnUseFilter(const RnConvJob *job, RnSpan items, RnClaim *claim);
 struct RnConvJob {
     RnConvShape shape;
     int64_t batch;  /* how many patches each piece holds at a time */
-    float *regions; /* for each piece: its patches, then its own filter or partial gradients */
-    int64_t region_size, patches_size;
-    float *filter; /* for each group, a [k, n] matrix in panels; NULL if each piece has its own */
+    float *regions; /* for each piece: its scratch, then its own filter or partial gradients */
+    int64_t region_size;
+    int64_t scratch_size; /* left at 0, it becomes that of a batch of patches */
+    float *filter;        /* for each group, a [k, n] matrix in panels; NULL if each piece has its own */
     int64_t k, n;
     RnPackFilter *pack;
     RnUseFilter *use;
@@ -47,18 +48,31 @@ static inline int64_t rn_conv_packed_size(const RnConvJob *job) {
     return job->k * rn_round_up(job->n, RN_PANEL);
 }
 
+static inline float *rn_conv_scratch(const RnConvJob *job, int piece) {
+    return job->regions + piece * job->region_size;
+}
+
 static inline float *rn_conv_own_floats(const RnConvJob *job, int piece) {
-    return job->regions + piece * job->region_size + job->patches_size;
+    return rn_conv_scratch(job, piece) + job->scratch_size;
 }
 
 static inline RnPatches rn_conv_patches(const RnConvJob *job, int piece, int64_t first, int64_t end, int64_t group) {
-    return (RnPatches){first, RN_MIN(job->batch, end - first), group, job->regions + piece * job->region_size};
+    return (RnPatches){first, RN_MIN(job->batch, end - first), group, rn_conv_scratch(job, piece)};
 }
 
 /* Element (p, column) of a group's packed matrix. */
 static inline float *rn_conv_packed_at(const RnConvJob *job, int64_t group, int64_t p, int64_t column) {
     return job->filter + group * rn_conv_packed_size(job) + column / RN_PANEL * RN_PANEL * job->k + p * RN_PANEL +
            column % RN_PANEL;
+}
+
+static inline void rn_add_up_rows(RnTarget sums, const float *rows, int64_t stride, int64_t count, int64_t columns) {
+    for (int64_t c = 0; c < columns; c += RN_LANES) {
+        RnVec sum = rn_vec_zero();
+        for (int64_t r = 0; r < count; r++)
+            sum += rn_vec_load_part(rows + r * stride + c, columns - c);
+        rn_vec_put(sums, c, sum, columns - c);
+    }
 }
 
 static inline RnUpcoming rn_conv_upcoming_dy(const RnConvJob *job, int64_t first) {

@@ -99,6 +99,8 @@ void RN_PER_ISA(conv)(RnDevice *device, const RnConv *call) {
         return;
     if (RN_PER_ISA(is_depthwise)(&s)) {
         RN_PER_ISA(depthwise)(device, &s);
+    } else if (RN_PER_ISA(suits_winograd)(&s)) {
+        RN_PER_ISA(winograd)(device, &s);
     } else if (is_narrow(&s)) {
         RnConvJob job = {s, .batch = NARROW_BATCH, .pack = pack_narrow_filter, .use = convolve_narrow};
         RN_PER_ISA(run_with_filter)(device, &job, s.outs * s.patch_stride, rn_conv_positions(&s), s.patch * s.outs);

@@ -5,6 +5,7 @@ enum { MOST_PARTIALS = 4 << 20 }; /* floats */
 
 typedef struct {
     RnConvJob conv;
+    bool is_winograd;
     int position_cuts, channel_cuts;
     float *partials;
     int64_t partial_stride;
@@ -15,22 +16,10 @@ static int64_t partial_size(const RnConvShape *s) {
     return rn_round_up(s->call->out_channels * (s->patch_stride + 1), RN_LINE);
 }
 
-static void add_up_rows(RnTarget sums, const float *rows, int64_t stride, int64_t count, int64_t columns) {
-    for (int64_t c = 0; c < columns; c += RN_LANES) {
-        RnVec sum = rn_vec_zero();
-        for (int64_t r = 0; r < count; r++)
-            sum += rn_vec_load_part(rows + r * stride + c, columns - c);
-        rn_vec_put(sums, c, sum, columns - c);
-    }
-}
-
-static void correlate_piece(const Correlation *job, int piece) {
+static void correlate_patches(const Correlation *job, int piece, const RnCorrelationPiece *part) {
     const RnConvShape *s = &job->conv.shape;
     const RnConv *call = s->call;
-    const RnSpan positions = rn_span_of(rn_conv_positions(s), piece % job->position_cuts, job->position_cuts);
-    const RnSpan channels = rn_span_of(call->out_channels, piece / job->position_cuts, job->channel_cuts);
-    float *sums = job->partials + positions.piece * job->partial_stride;
-    float *bias_sums = sums + call->out_channels * s->patch_stride;
+    const RnSpan positions = part->positions, channels = part->channels;
     for (int64_t first = positions.begin; first < positions.end; first += job->conv.batch) {
         const bool add = first > positions.begin;
         for (int64_t channel = channels.begin, end; channel < channels.end; channel = end) {
@@ -47,15 +36,30 @@ static void correlate_piece(const Correlation *job, int piece) {
                 .b = patches.data,
                 .b_step = s->patch_stride,
                 .b_panel_stride = RN_PANEL,
-                .y = {sums + channel * s->patch_stride, add},
+                .y = {part->sums + channel * s->patch_stride, add},
                 .y_stride = s->patch_stride,
                 .upcoming = {inputs, rn_conv_upcoming_dy(&job->conv, first + patches.count)},
             };
             if (call->dbias)
-                add_up_rows((RnTarget){bias_sums + channel, add}, block.a, block.a_step, block.k, block.m);
+                rn_add_up_rows((RnTarget){part->bias_sums + channel, add}, block.a, block.a_step, block.k, block.m);
             RN_PER_ISA(multiply_block)(&block);
         }
     }
+}
+
+static void correlate_piece(const Correlation *job, int piece) {
+    const RnConvShape *s = &job->conv.shape;
+    RnCorrelationPiece part = {
+        .positions = rn_span_of(rn_conv_positions(s), piece % job->position_cuts, job->position_cuts),
+        .channels = rn_span_of(s->call->out_channels, piece / job->position_cuts, job->channel_cuts),
+        .scratch = rn_conv_scratch(&job->conv, piece),
+    };
+    part.sums = job->partials + part.positions.piece * job->partial_stride;
+    part.bias_sums = part.sums + s->call->out_channels * s->patch_stride;
+    if (job->is_winograd)
+        RN_PER_ISA(winograd_correlate)(s, &part);
+    else
+        correlate_patches(job, piece, &part);
 }
 
 static void add_partials(const void *context, RnSpan channels) {
@@ -63,19 +67,19 @@ static void add_partials(const void *context, RnSpan channels) {
     const RnConvShape *s = &job->conv.shape;
     const RnConv *call = s->call;
     const int64_t ins = s->ins, taps = s->taps;
-    float *sums = rn_conv_patches(&job->conv, channels.piece, 0, 0, 0).data;
+    float *sums = rn_conv_scratch(&job->conv, channels.piece);
     for (int64_t channel = channels.begin; call->dfilter && channel < channels.end; channel++) {
         float *to = call->dfilter + channel * s->patch;
-        add_up_rows((RnTarget){sums, false}, job->partials + channel * s->patch_stride, job->partial_stride,
-                    job->position_cuts, s->patch);
+        rn_add_up_rows((RnTarget){sums, false}, job->partials + channel * s->patch_stride, job->partial_stride,
+                       job->position_cuts, s->patch);
         for (int64_t tap = 0; tap < taps; tap++)
             for (int64_t in = 0; in < ins; in++)
                 to[in * taps + tap] += sums[tap * ins + in];
     }
     if (call->dbias)
-        add_up_rows((RnTarget){call->dbias + channels.begin, true},
-                    job->partials + call->out_channels * s->patch_stride + channels.begin, job->partial_stride,
-                    job->position_cuts, channels.end - channels.begin);
+        rn_add_up_rows((RnTarget){call->dbias + channels.begin, true},
+                       job->partials + call->out_channels * s->patch_stride + channels.begin, job->partial_stride,
+                       job->position_cuts, channels.end - channels.begin);
 }
 
 static void correlate(const void *context, RnSpan pieces) {
@@ -92,13 +96,16 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
         RN_PER_ISA(depthwise_backward_filter)(device, s);
         return;
     }
-    if (RN_PER_ISA(suits_mirror)(s)) {
+    job.is_winograd = RN_PER_ISA(suits_winograd)(s);
+    if (!job.is_winograd && RN_PER_ISA(suits_mirror)(s)) {
         RN_PER_ISA(mirror_backward_filter)(device, s);
         return;
     }
     const int pieces = rn_parallel_pieces(device, rn_conv_positions(s), rn_conv_position_cost(s));
     job.position_cuts = (int)RN_MIN(pieces, RN_MAX(1, MOST_PARTIALS / partial_size(s)));
     job.channel_cuts = pieces / job.position_cuts;
+    if (job.is_winograd)
+        job.conv.scratch_size = RN_PER_ISA(winograd_correlation_size)(s, rn_divide_up(s->outs, job.channel_cuts));
     const bool is_small = partial_size(s) <= RN_SMALL_FILTER;
     if (!RN_PER_ISA(take_conv_workspace)(device, &job.conv, is_small ? partial_size(s) : 0,
                                          is_small ? 0 : job.position_cuts * partial_size(s)))

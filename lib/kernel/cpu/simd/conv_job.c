@@ -8,8 +8,9 @@ enum {
 
 bool RN_PER_ISA(take_conv_workspace)(RnDevice *device, RnConvJob *job, int64_t own_floats, int64_t shared_floats) {
     const int64_t pieces = device->threads;
-    job->patches_size = rn_round_up(job->batch * job->shape.patch_stride, RN_LINE);
-    job->region_size = rn_round_up(job->patches_size + own_floats, REGION);
+    if (job->scratch_size == 0)
+        job->scratch_size = rn_round_up(job->batch * job->shape.patch_stride, RN_LINE);
+    job->region_size = rn_round_up(job->scratch_size + own_floats, REGION);
     job->regions = rn_device_workspace(device, (size_t)(pieces * job->region_size + shared_floats) * sizeof(float));
     if (job->regions && shared_floats > 0)
         job->filter = job->regions + pieces * job->region_size;

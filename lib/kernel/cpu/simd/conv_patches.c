@@ -89,16 +89,12 @@ static void move_places(const RnConvShape *shape, const Sizes *s, const Line *ti
     }
 }
 
-static bool is_unused(const RnWindowAxis *axis) {
-    return axis->in_size == 1 && axis->out_size == 1 && axis->taps == 1 && axis->pad == 0;
-}
-
 /* Returns the row after the last that the patches reach. */
 static int64_t move_patches(const RnConvShape *shape, const Sizes *s, RnPatches patches, RnSpan rows) {
     const RnWindow *window = &shape->call->window;
     const int32_t *in = window->in->offsets, *out = window->out->offsets;
     const RnWindowAxis *axis = shape->axis;
-    const bool only_time = is_unused(&axis[1]) && is_unused(&axis[2]);
+    const bool only_time = rn_conv_is_along_time(shape);
     Line time = {axis[0], .start = patches.group * s->ins, .patches = patches.data};
     int64_t sequence = rn_sequence_of_row(window->out, patches.first / shape->out_places);
     for (int64_t position = patches.first, left = patches.count, count; left > 0; position += count, left -= count) {
@@ -135,8 +131,7 @@ RnUpcoming RN_PER_ISA(gather_patches)(const RnConvShape *shape, RnPatches patche
 void RN_PER_ISA(find_patches)(const RnConvShape *shape, RnPatches patches, const float **found) {
     const RnConv *call = shape->call;
     const RnWindowAxis time = shape->axis[0];
-    const bool can_lie_in_x =
-        is_unused(&shape->axis[1]) && is_unused(&shape->axis[2]) && time.dilation == 1 && call->groups == 1;
+    const bool can_lie_in_x = rn_conv_is_along_time(shape) && time.dilation == 1 && call->groups == 1;
     if (!can_lie_in_x)
         RN_PER_ISA(gather_patches)(shape, patches);
     const int32_t *in = call->window.in->offsets, *out = call->window.out->offsets;
