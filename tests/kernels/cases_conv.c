@@ -119,7 +119,7 @@ RN_KERNEL_CASE(conv_with_few_taps_and_many_rows, 12) {
 }
 
 RN_KERNEL_CASE(conv_with_few_taps_and_a_large_filter, 1) {
-    run_all_three(t, draw_few_taps_along_time(t, t->small ? 8 : 110), 1, t->small ? 4 : 256, t->small ? 3 : 100);
+    run_all_three(t, draw_few_taps_along_time(t, t->small ? 8 : 110), 1, t->small ? 4 : 256, t->small ? 3 : 90);
 }
 
 RN_KERNEL_CASE(conv_depthwise_with_any_window, 80) {

@@ -87,6 +87,14 @@ static void correlate(const void *context, RnSpan pieces) {
         correlate_piece(context, (int)piece);
 }
 
+/* Large sums are worth a second copy only for positions that outweigh them. The other pieces cut the channels. */
+static int count_position_cuts(const RnConvShape *s, int pieces, bool is_small) {
+    const int64_t worthwhile = is_small ? pieces : rn_conv_positions(s) / (2 * s->outs);
+    const int most = (int)RN_MAX(1, RN_MIN(RN_MIN(pieces, worthwhile), MOST_PARTIALS / partial_size(s)));
+    /* So that the cuts of both kinds come out even. */
+    return pieces / (int)rn_divide_up(pieces, most);
+}
+
 void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
     Correlation job = {.conv = {.shape = rn_conv_shape(call), .batch = RN_LONG_BATCH}};
     const RnConvShape *s = &job.conv.shape;
@@ -102,11 +110,11 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
         return;
     }
     const int pieces = rn_parallel_pieces(device, rn_conv_positions(s), rn_conv_position_cost(s));
-    job.position_cuts = (int)RN_MIN(pieces, RN_MAX(1, MOST_PARTIALS / partial_size(s)));
+    const bool is_small = partial_size(s) <= RN_SMALL_FILTER;
+    job.position_cuts = count_position_cuts(s, pieces, is_small);
     job.channel_cuts = pieces / job.position_cuts;
     if (job.is_winograd)
         job.conv.scratch_size = RN_PER_ISA(winograd_correlation_size)(s, rn_divide_up(s->outs, job.channel_cuts));
-    const bool is_small = partial_size(s) <= RN_SMALL_FILTER;
     if (!RN_PER_ISA(take_conv_workspace)(device, &job.conv, is_small ? partial_size(s) : 0,
                                          is_small ? 0 : job.position_cuts * partial_size(s)))
         return;

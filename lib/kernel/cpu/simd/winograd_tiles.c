@@ -1,15 +1,16 @@
 /* Cuts sequences into the tiles of Winograd's convolution, and takes their inputs to the points. */
 #include "kernel/cpu/winograd.h"
 
-/* With less, going to the points and back costs more than it saves. */
+/* With less, going to the points and back costs more than it saves. So it does for a wide filter and fewer rows than
+ * channels, since a filter is larger at the points. */
 enum { FEWEST_CHANNELS = 32, FEWEST_ROWS = 96, SHORTEST_MEAN_LENGTH = 8 };
 
 bool RN_PER_ISA(suits_winograd)(const RnConvShape *s) {
     const RnLayout *out = s->call->window.out;
+    const int64_t channels = RN_MIN(s->ins, s->outs);
     return rn_conv_is_along_time(s) && s->axis[0].stride == 1 && s->axis[0].dilation == 1 && s->call->groups == 1 &&
-           s->taps >= RN_FEWEST_COEFFICIENTS && s->taps <= RN_MOST_COEFFICIENTS &&
-           RN_MIN(s->ins, s->outs) >= FEWEST_CHANNELS &&
-           out->rows >= RN_MAX(FEWEST_ROWS, (int64_t)SHORTEST_MEAN_LENGTH * out->count);
+           s->taps >= RN_FEWEST_COEFFICIENTS && s->taps <= RN_MOST_COEFFICIENTS && channels >= FEWEST_CHANNELS &&
+           out->rows >= channels && out->rows >= RN_MAX(FEWEST_ROWS, (int64_t)SHORTEST_MEAN_LENGTH * out->count);
 }
 
 int64_t RN_PER_ISA(find_tiles)(const RnConvShape *shape, int64_t *row, int64_t end, RnTile *tiles, int64_t most) {
