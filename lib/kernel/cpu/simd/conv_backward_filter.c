@@ -62,6 +62,24 @@ static void correlate_piece(const Correlation *job, int piece) {
         correlate_patches(job, piece, &part);
 }
 
+RN_INLINE void add_transposed(float *restrict to, const float *restrict sums, int64_t ins, int64_t taps) {
+    for (int64_t in = 0; in < ins; in++)
+        for (int64_t tap = 0; tap < taps; tap++)
+            to[in * taps + tap] += sums[tap * ins + in];
+}
+
+/* to[ins, taps] += sums[taps, ins]. The compiler unrolls the usual widths. */
+static void add_by_input(float *to, const float *sums, int64_t ins, int64_t taps) {
+    if (taps == 1)
+        add_transposed(to, sums, ins, 1);
+    else if (taps == 3)
+        add_transposed(to, sums, ins, 3);
+    else if (taps == 5)
+        add_transposed(to, sums, ins, 5);
+    else
+        add_transposed(to, sums, ins, taps);
+}
+
 static void add_partials(const void *context, RnSpan channels) {
     const Correlation *job = context;
     const RnConvShape *s = &job->conv.shape;
@@ -72,9 +90,7 @@ static void add_partials(const void *context, RnSpan channels) {
         float *to = call->dfilter + channel * s->patch;
         rn_add_up_rows((RnTarget){sums, false}, job->partials + channel * s->patch_stride, job->partial_stride,
                        job->position_cuts, s->patch);
-        for (int64_t tap = 0; tap < taps; tap++)
-            for (int64_t in = 0; in < ins; in++)
-                to[in * taps + tap] += sums[tap * ins + in];
+        add_by_input(to, sums, ins, taps);
     }
     if (call->dbias)
         rn_add_up_rows((RnTarget){call->dbias + channels.begin, true},

@@ -1,7 +1,7 @@
 /* Winograd's convolution: the forward pass, and the input's gradient as the forward pass of the mirror. */
 #include "kernel/cpu/winograd.h"
 
-enum { SHORT_BATCH = 4 * RN_TILE_ROWS };
+enum { SHORT_BATCH = 6 * RN_TILE_ROWS };
 
 /* The packed filter is [points * ins, outs]. These two fill one vector's width of it. */
 typedef void PackColumns(const RnConvJob *job, int64_t column);
