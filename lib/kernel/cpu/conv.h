@@ -55,6 +55,11 @@ void RN_PER_ISA(winograd_correlate)(const RnConvShape *shape, const RnCorrelatio
 /* The floats of scratch for a piece with at most so many channels. */
 int64_t RN_PER_ISA(winograd_correlation_size)(const RnConvShape *shape, int64_t channels);
 
+/* Lengthens a stride with which a column would lie in few sets of the cache. */
+static inline int64_t rn_spread_stride(int64_t stride) {
+    return stride % 256 == 0 ? stride + RN_LINE : stride;
+}
+
 static inline RnConvShape rn_conv_shape(const RnConv *call) {
     const RnWindowAxis *axis = call->window.axis;
     const bool swap = axis[2].in_size == 1 && axis[2].out_size == 1 && axis[2].taps == 1;
@@ -68,9 +73,7 @@ static inline RnConvShape rn_conv_shape(const RnConv *call) {
         .taps = axis[0].taps * axis[1].taps * axis[2].taps,
     };
     shape.patch = shape.taps * shape.ins;
-    shape.patch_stride = rn_round_up(shape.patch, RN_LANES);
-    if (shape.patch_stride % 256 == 0)
-        shape.patch_stride += RN_LINE; /* or a column of patches would lie in few sets of the cache */
+    shape.patch_stride = rn_spread_stride(rn_round_up(shape.patch, RN_LANES));
     return shape;
 }
 

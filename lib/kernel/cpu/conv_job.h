@@ -66,6 +66,21 @@ static inline float *rn_conv_packed_at(const RnConvJob *job, int64_t group, int6
            column % RN_PANEL;
 }
 
+/* How many columns of k weights stay in the cache, in whole panels. */
+static inline int64_t rn_cached_columns(int64_t k) {
+    return RN_MAX(1, rn_cached_floats() / RN_PANEL / RN_MAX(1, k)) * RN_PANEL;
+}
+
+/* RN_LANES weights from `p` on, each as a vector over the group's output channels from `column` on. */
+RN_INLINE void rn_conv_load_weights(const RnConvShape *s, int64_t group, int64_t column, int64_t p, RnVec *square) {
+    const int64_t outs = s->outs, patch = s->patch;
+    const float *from = s->call->filter + (group * outs + column) * patch + p;
+    RN_UNROLL
+    for (int i = 0; i < RN_LANES; i++)
+        square[i] = column + i < outs ? rn_vec_load_part(from + i * patch, patch - p) : rn_vec_zero();
+    rn_vec_transpose(square);
+}
+
 static inline void rn_add_up_rows(RnTarget sums, const float *rows, int64_t stride, int64_t count, int64_t columns) {
     for (int64_t c = 0; c < columns; c += RN_LANES) {
         RnVec sum = rn_vec_zero();

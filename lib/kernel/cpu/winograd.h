@@ -32,7 +32,7 @@ void RN_PER_ISA(inputs_at_points)(const RnConvShape *shape, const RnTile *tiles,
 
 /* Has no data yet. The strides keep rows and points out of each other's sets of the cache. */
 static inline RnPoints rn_points_of(int64_t rows, int64_t columns) {
-    const int64_t whole = rn_round_up(columns, RN_LINE), stride = whole + (whole % 256 == 0 ? RN_LINE : 0);
+    const int64_t stride = rn_spread_stride(rn_round_up(columns, RN_LINE));
     return (RnPoints){NULL, stride, (rows * stride) | RN_LINE};
 }
 

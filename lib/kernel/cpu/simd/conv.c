@@ -5,15 +5,11 @@ enum { NARROW_BATCH = 8 };
 
 /* One vector's width of the [patch, outs] matrix. */
 static void pack_forward_columns(const RnConvJob *job, int64_t group, int64_t column) {
-    const int64_t ins = job->shape.ins, outs = job->shape.outs, taps = job->shape.taps, patch = job->shape.patch;
-    const float *from = job->shape.call->filter + (group * outs + column) * patch;
+    const int64_t ins = job->shape.ins, taps = job->shape.taps, patch = job->shape.patch;
     float *to = rn_conv_packed_at(job, group, 0, column);
     for (int64_t p = 0, in = 0, tap = 0; p < patch; p += RN_LANES) {
         RnVec square[RN_LANES];
-        RN_UNROLL
-        for (int i = 0; i < RN_LANES; i++)
-            square[i] = column + i < outs ? rn_vec_load_part(from + i * patch + p, patch - p) : rn_vec_zero();
-        rn_vec_transpose(square);
+        rn_conv_load_weights(&job->shape, group, column, p, square);
         for (int i = 0; i < RN_MIN(RN_LANES, patch - p); i++) {
             rn_vec_store(to + (tap * ins + in) * RN_PANEL, square[i]);
             tap = tap + 1 < taps ? tap + 1 : 0;

@@ -5,7 +5,6 @@ enum { MOST_PARTIALS = 4 << 20 }; /* floats */
 
 typedef struct {
     RnConvJob conv;
-    bool is_winograd;
     int position_cuts, channel_cuts;
     float *partials;
     int64_t partial_stride;
@@ -56,7 +55,7 @@ static void correlate_piece(const Correlation *job, int piece) {
     };
     part.sums = job->partials + part.positions.piece * job->partial_stride;
     part.bias_sums = part.sums + s->call->out_channels * s->patch_stride;
-    if (job->is_winograd)
+    if (RN_PER_ISA(suits_winograd)(s))
         RN_PER_ISA(winograd_correlate)(s, &part);
     else
         correlate_patches(job, piece, &part);
@@ -120,8 +119,7 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
         RN_PER_ISA(depthwise_backward_filter)(device, s);
         return;
     }
-    job.is_winograd = RN_PER_ISA(suits_winograd)(s);
-    if (!job.is_winograd && RN_PER_ISA(suits_mirror)(s)) {
+    if (RN_PER_ISA(suits_mirror)(s)) {
         RN_PER_ISA(mirror_backward_filter)(device, s);
         return;
     }
@@ -129,7 +127,7 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
     const bool is_small = partial_size(s) <= RN_SMALL_FILTER;
     job.position_cuts = count_position_cuts(s, pieces, is_small);
     job.channel_cuts = pieces / job.position_cuts;
-    if (job.is_winograd)
+    if (RN_PER_ISA(suits_winograd)(s))
         job.conv.scratch_size = RN_PER_ISA(winograd_correlation_size)(s, rn_divide_up(s->outs, job.channel_cuts));
     if (!RN_PER_ISA(take_conv_workspace)(device, &job.conv, is_small ? partial_size(s) : 0,
                                          is_small ? 0 : job.position_cuts * partial_size(s)))

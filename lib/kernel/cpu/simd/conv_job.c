@@ -48,7 +48,7 @@ void RN_PER_ISA(run_conv_products)(RnDevice *device, RnConvJob *job, int64_t ite
 }
 
 void RN_PER_ISA(multiply_by_filter)(const RnConvJob *job, int64_t group, RnBlockProduct block, RnLastStep *finish) {
-    const int64_t width = RN_MAX(1, rn_cached_floats() / RN_PANEL / RN_MAX(1, job->k)) * RN_PANEL;
+    const int64_t width = rn_cached_columns(job->k);
     float *y = block.y.data;
     block.k = job->k;
     block.a_step = 1;

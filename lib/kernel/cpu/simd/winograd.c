@@ -12,17 +12,12 @@ RN_INLINE void pack_taps(const RnConvJob *job, const RnVec *taps, int64_t in, in
 }
 
 static void pack_columns(const RnConvJob *job, int64_t column) {
-    const int64_t ins = job->shape.ins, outs = job->shape.outs, taps = job->shape.taps, patch = job->shape.patch;
-    const float *from = job->shape.call->filter + column * patch;
+    const int64_t ins = job->shape.ins, taps = job->shape.taps;
     for (int64_t first = 0; first < ins; first += RN_LANES) {
         RnVec weights[RN_MOST_COEFFICIENTS * RN_LANES], *to = weights;
         const int64_t end = RN_MIN(ins, first + RN_LANES);
-        for (int64_t p = first * taps; p < end * taps; p += RN_LANES, to += RN_LANES) {
-            RN_UNROLL
-            for (int i = 0; i < RN_LANES; i++)
-                to[i] = column + i < outs ? rn_vec_load_part(from + i * patch + p, patch - p) : rn_vec_zero();
-            rn_vec_transpose(to);
-        }
+        for (int64_t p = first * taps; p < end * taps; p += RN_LANES, to += RN_LANES)
+            rn_conv_load_weights(&job->shape, 0, column, p, to);
         for (int64_t in = first; in < end; in++)
             pack_taps(job, weights + (in - first) * taps, in, column);
     }
@@ -56,7 +51,7 @@ static void pack_mirrored_filter(const RnConvJob *job, RnSpan channels) {
 }
 
 static void multiply_at_points(const RnConvJob *job, int64_t tiles, RnPoints inputs, RnPoints outputs) {
-    const int64_t ins = job->shape.ins, width = RN_MAX(1, rn_cached_floats() / RN_PANEL / ins) * RN_PANEL;
+    const int64_t ins = job->shape.ins, width = rn_cached_columns(ins);
     for (int point = 0; point < RN_POINTS; point++) {
         for (int64_t column = 0; column < job->n; column += width) {
             const RnBlockProduct block = {

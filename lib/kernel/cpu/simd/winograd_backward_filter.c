@@ -71,8 +71,9 @@ void RN_PER_ISA(winograd_correlate)(const RnConvShape *s, const RnCorrelationPie
         dy_at_points(s, tiles, count, piece->channels, scratch.dy);
         multiply_at_points(s, &scratch, channels, count, add);
         /* At 1, a polynomial is the sum of its coefficients. */
-        rn_add_up_rows((RnTarget){piece->bias_sums + piece->channels.begin, add},
-                       scratch.dy.data + scratch.dy.point_stride, scratch.dy.stride, count, channels);
+        if (s->call->dbias)
+            rn_add_up_rows((RnTarget){piece->bias_sums + piece->channels.begin, add},
+                           scratch.dy.data + scratch.dy.point_stride, scratch.dy.stride, count, channels);
     }
     for (int64_t i = 0; i < channels; i++)
         store_taps(s, scratch.sums.data + i * scratch.sums.stride, scratch.sums.point_stride,
