@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audio/mixer.h"
@@ -69,6 +70,15 @@ static void sort_overrides(RnCli *cli, RnValue *search, RnModelSource *model) {
     }
 }
 
+/* A pipe may keep a run waiting for hours, during which its model is not to depend on the file. */
+static bool are_all_files(RnStrings inputs) {
+    struct stat status;
+    for (size_t i = 0; i < inputs.count; i++)
+        if (stat(inputs.items[i], &status) != 0 || !S_ISREG(status.st_mode))
+            return false;
+    return true;
+}
+
 static void read_call(RnCli *cli, Arguments *arguments) {
     RnArena *arena = &cli->arena;
     RnValue *search = rn_value_dict(arena);
@@ -88,6 +98,7 @@ static void read_call(RnCli *cli, Arguments *arguments) {
                                .threads = cli->threads};
     sort_overrides(cli, search, &arguments->transcriber.model);
     arguments->job.inputs = (RnStrings){cli->arguments.items + 1, cli->arguments.count - 1};
+    arguments->transcriber.model.may_be_brief = are_all_files(arguments->job.inputs);
 }
 
 static bool transcribe(const Arguments *arguments, RnError *err) {

@@ -15,6 +15,12 @@ static RnTensor *multiply(RnTape *tape, RnPackedProduct call, RnTensor *x, const
     y->is_spare = true;
     if (rn_tape_failed(tape))
         return y;
+    RnPackedWeights fetched = *call.weights;
+    if (fetched.fetch)
+        fetched.words = fetched.fetch(fetched.fetch_context, &tape->error);
+    if (!fetched.words)
+        return y;
+    call.weights = &fetched;
     tape->device->packed->multiply(tape->device, &call);
     if (!rn_device_check(tape->device, &tape->error) && tape->path)
         rn_wrap(&tape->error, "%s", tape->path);

@@ -202,8 +202,16 @@ static bool verify(void *context, RnError *err) {
     return ckpt->unchecked || !ckpt->format->verify || ckpt->format->verify(ckpt, err) || rn_wrap_file(err, ckpt->name);
 }
 
+static bool locate(void *context, size_t tensor, RnCkptPlace *place) {
+    const RnCkpt *ckpt = context;
+    if (!ckpt->format->start_of)
+        return false;
+    *place = (RnCkptPlace){ckpt->descriptor, ckpt->format->start_of(ckpt, tensor)};
+    return true;
+}
+
 RnCkptSource rn_ckpt_stored_source(RnCkpt *ckpt) {
-    return (RnCkptSource){&ckpt->contents, stream_tensor, verify, ckpt, ckpt->format->is_concurrent};
+    return (RnCkptSource){&ckpt->contents, stream_tensor, verify, ckpt, ckpt->format->is_concurrent, locate};
 }
 
 RnCkptSource rn_ckpt_source(RnCkpt *ckpt) {

@@ -31,6 +31,7 @@ typedef struct {
     void (*close)(RnCkpt *ckpt);                /* may be NULL; follows a failed open too */
     bool (*save)(const RnCkptSource *source, const char *path, RnError *err);
     bool is_concurrent; /* as in RnCkptSource */
+    uint64_t (*start_of)(const RnCkpt *ckpt, size_t tensor); /* may be NULL: where its data lies in the file */
 } RnCkptFormat;
 
 extern const RnCkptFormat rn_ckpt_format_safetensors, rn_ckpt_format_sharded, rn_ckpt_format_torch, rn_ckpt_format_npz;

@@ -141,7 +141,7 @@ static bool verify(void *context, RnError *err) {
 }
 
 RnCkptSource rn_int8_view_source(RnInt8View *view) {
-    return (RnCkptSource){&view->layout, stream, verify, view, view->stored.is_concurrent};
+    return (RnCkptSource){&view->layout, stream, verify, view, .is_concurrent = view->stored.is_concurrent};
 }
 
 void rn_int8_view_close(RnInt8View *view) {

@@ -61,11 +61,16 @@ static bool open_file(RnCkpt *ckpt, const RnCkptFile *file, const RnCkptRequest 
     return check_size(ckpt, file->bytes.size, err);
 }
 
+static uint64_t start_of(const RnCkpt *ckpt, size_t tensor) {
+    const Reader *reader = ckpt->state;
+    return reader->data_start + reader->layout.offsets[tensor];
+}
+
 static bool stream(RnCkpt *ckpt, size_t tensor, RnCkptSink sink, RnError *err) {
     Reader *reader = ckpt->state;
     const RnNamedArray *entry = &ckpt->contents.arrays.items[tensor];
     size_t size = rn_array_bytes(&entry->array);
-    uint64_t start = reader->data_start + reader->layout.offsets[tensor];
+    uint64_t start = start_of(ckpt, tensor);
     bool hashing = reader->hashed && !reader->hashed[tensor], ok = true;
     XXH64_state_t *hash = rn_checksum_start_tensor(entry);
     char *piece = rn_realloc(NULL, RN_MIN(size, (size_t)RN_CKPT_PIECE_SIZE), 1);
@@ -225,4 +230,5 @@ const RnCkptFormat rn_ckpt_format_safetensors = {
     .verify = verify,
     .save = save,
     .is_concurrent = true,
+    .start_of = start_of,
 };

@@ -8,6 +8,12 @@ typedef struct {
     void *context;
 } RnCkptSink;
 
+/* Where a tensor's data lies in one run, in an open file. */
+typedef struct {
+    int descriptor;
+    uint64_t start;
+} RnCkptPlace;
+
 typedef struct {
     const RnRecord *layout; /* names, dtypes, shapes and texts; the data is not to be used */
     /* Gives a tensor's data to the sink, in order and in pieces of whole elements, which need not be aligned. */
@@ -16,6 +22,8 @@ typedef struct {
     bool (*verify)(void *context, RnError *err);
     void *context;
     bool is_concurrent; /* several threads may stream different tensors at once */
+    /* May be NULL. The tensors that it finds are all in the same file. */
+    bool (*locate)(void *context, size_t tensor, RnCkptPlace *place);
 } RnCkptSource;
 
 /* Like rn_ckpt_open, but reads no data yet. "-" is standard input. */

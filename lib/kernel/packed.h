@@ -29,6 +29,9 @@ struct RnPackedWeights {
     float *scales;        /* of int8: a factor for each column of each group */
     float *input_factors; /* optional: one for each place along the depth */
     float input_norm;     /* of int8: see RnPackedProduct */
+    /* Optional: `words` may not be filled yet. This gives those to use for one product, or NULL after a failure. */
+    uint32_t *(*fetch)(void *context, RnError *err);
+    void *fetch_context;
 };
 
 static inline int64_t rn_matrix_depth(const RnMatrixForm *form) {
@@ -83,6 +86,8 @@ RN_MUST_USE RnPacker *rn_packer_new(RnPackedWeights *weights, RnError *err);
 /* int8 weights take only int8, and others any float. False if a value is not finite. */
 RN_MUST_USE bool rn_packer_add(RnPacker *packer, const void *values, RnDtype dtype, int64_t count);
 void rn_packer_free(RnPacker *packer); /* accepts NULL */
+/* For words of float32 or of two bfloat16, which need not be aligned. */
+bool rn_words_are_finite(const void *words, int64_t count, RnDtype dtype);
 
 /* One column's numbers along the depth, without its scale. Columns count through all groups. */
 void rn_packed_read_column(const RnPackedWeights *weights, int64_t column, float *to);

@@ -9,6 +9,7 @@
 
 typedef uint16_t __attribute__((may_alias)) Half; /* of a word */
 typedef float __attribute__((may_alias, aligned(1))) UnalignedFloat;
+typedef uint32_t __attribute__((may_alias, aligned(1))) UnalignedWord;
 
 struct RnPacker {
     RnPackedWeights *weights;
@@ -52,15 +53,12 @@ RnPacker *rn_packer_new(RnPackedWeights *weights, RnError *err) {
 }
 
 /* An exponent of all ones overflows into the sign. */
-static bool is_finite(const RnPacker *packer) {
-    const RnDtype dtype = packer->weights->dtype;
+bool rn_words_are_finite(const void *words, int64_t count, RnDtype dtype) {
     const uint32_t exponents = dtype == RN_F32 ? 0x7f800000u : 0x7f807f80u, ones = exponents & ~(exponents << 1);
-    const uint32_t *words = (const uint32_t *)packer->band;
-    const size_t count = dtype == RN_I8 ? 0 : ((size_t)packer->filled * packer->width + 3) / 4;
     uint32_t signs = 0;
 #pragma omp simd reduction(| : signs)
-    for (size_t i = 0; i < count; i++)
-        signs |= (words[i] & exponents) + ones;
+    for (int64_t i = 0; i < count; i++)
+        signs |= (((const UnalignedWord *)words)[i] & exponents) + ones;
     return (signs & ones << 8) == 0;
 }
 
@@ -164,7 +162,8 @@ static bool pack_band(RnPacker *packer) {
     const RnPackedWeights *weights = packer->weights;
     const int64_t room = weights->form.by_column ? rn_packed_depth(weights) : packer->band_size;
     memset(packer->band + (size_t)packer->filled * packer->width, 0, (size_t)(room - packer->filled) * packer->width);
-    if (!is_finite(packer))
+    const int64_t words = (packer->filled * (int64_t)packer->width + 3) / 4;
+    if (weights->dtype != RN_I8 && !rn_words_are_finite(packer->band, words, weights->dtype))
         return false;
     if (weights->form.by_column)
         pack_column(packer);

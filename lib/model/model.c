@@ -182,6 +182,7 @@ static bool verify(const RnModel *model, bool ok, RnError *err) {
 RnModel *rn_model_open(const RnModelSource *source, RnError *err) {
     RnModel *model = RN_NEW(RnModel);
     model->path = rn_arena_strdup(&model->arena, source->checkpoint);
+    model->may_be_brief = source->may_be_brief;
     model->withheld = rn_value_dict(&model->arena);
     /* A config of the user's describes a folder's own tensors. */
     if (rn_weights_parse_dtype(source->dtype, &model->dtype, err))
@@ -219,7 +220,8 @@ static bool load(RnModel *model, const RnSchema *data, RnDevice *device, RnError
         return false;
     RnParams *params = rn_network_params(model->network);
     const RnCkptSource source = rn_ckpt_stored_source(model->ckpt);
-    if (!rn_params_stream(params, device, &source, model->dtype, err) ||
+    model->deferred = model->may_be_brief ? rn_deferred_new(device, model->path) : NULL;
+    if (!rn_params_stream(params, device, &source, model->dtype, model->deferred, err) ||
         !check_square_weights(params, rn_ckpt_contents(model->ckpt), model->path, err))
         return rn_wrap_file(err, model->path);
     return true;
@@ -267,6 +269,7 @@ void rn_model_free(RnModel *model) {
         return;
     rn_pass_free(model->pass);
     rn_network_free(model->network);
+    rn_deferred_free(model->deferred);
     rn_ckpt_free(model->ckpt);
     rn_schema_free(&model->schema);
     rn_arena_free(&model->arena);

@@ -5,6 +5,7 @@
 #include "ckpt/ckpt.h"
 #include "config/config.h"
 #include "data/dataset.h"
+#include "model/deferred.h"
 #include "nn/pass.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     size_t override_count;
     const char *dtype; /* in which to keep the matrices, as in model/weights.h; NULL for the file's */
     bool needs_vocab;  /* if nothing else has one, take it from the config's training set */
+    bool may_be_brief; /* the run starts at once and may soon be over, so see model/deferred.h */
 } RnModelSource;
 
 typedef struct {
@@ -30,6 +32,8 @@ typedef struct {
     RnPass *pass;
 
     RnDtype dtype;
+    bool may_be_brief;
+    RnDeferred *deferred;
     RnCkpt *ckpt;
     RnArena arena;
 } RnModel;

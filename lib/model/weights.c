@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     RnInt8View view;
     RnCkptSource floats;
+    RnDeferred *deferred; /* optional */
     RN_LIST(Job) packing;
 } Loader;
 
@@ -83,20 +84,28 @@ static bool set_param(void *context, RnParams *params, RnParam *param, const RnA
     Job job = {params, param, number_of(source->layout, array), .dtype = array->dtype};
     if (!param->tensor.packed)
         return source->stream(source->context, job.tensor, (RnCkptSink){upload_piece, &job}, err);
+    if (loader->deferred)
+        rn_deferred_add(loader->deferred, &param->packed, &loader->view.stored,
+                        loader->view.parts.items[job.tensor].values);
     RN_PUSH(&loader->packing, job);
     return true;
 }
 
 static bool pack_piece(void *context, const void *bytes, size_t size, RnError *err) {
     const Job *job = context;
-    return rn_packer_add(job->packer, bytes, job->dtype, (int64_t)(size / rn_dtype_size(job->dtype))) ||
-           rn_fail(err, "parameter %s holds NaN or infinity", job->param->name);
+    const RnPackedWeights *weights = &job->param->packed;
+    const int64_t count = (int64_t)(size / rn_dtype_size(job->dtype));
+    const bool is_finite = weights->fetch ? rn_deferred_note(weights, bytes, count)
+                                          : rn_packer_add(job->packer, bytes, job->dtype, count);
+    return is_finite || rn_fail(err, "parameter %s holds NaN or infinity", job->param->name);
 }
 
 static bool pack(const Loader *loader, Job *job, RnError *err) {
     RnPackedWeights *weights = &job->param->packed;
     const RnCkptSource *source = &loader->floats;
     size_t tensor = job->tensor;
+    if (weights->fetch)
+        return source->stream(source->context, tensor, (RnCkptSink){pack_piece, job}, err);
     if (weights->dtype == RN_I8) {
         if (!rn_int8_view_read_scales(&loader->view, tensor, weights->scales, err))
             return false;
@@ -175,10 +184,10 @@ static bool load(Loader *loader, RnParams *params, RnDevice *device, RnDtype wan
            rn_params_load_with(params, loader->floats.layout, set_param, loader, err) && pack_all(loader, device, err);
 }
 
-bool rn_params_stream(RnParams *params, RnDevice *device, const RnCkptSource *stored, RnDtype dtype, RnError *err) {
+bool rn_params_stream(RnParams *params, RnDevice *device, const RnCkptSource *stored, RnDtype dtype, RnDeferred *deferred, RnError *err) {
     RnQuantiser *quantiser = dtype == RN_I8 && device->packed ? rn_quantiser_new(stored, params) : NULL;
     const RnCkptSource source = quantiser ? rn_quantiser_source(quantiser) : *stored;
-    Loader loader = {0};
+    Loader loader = {.deferred = deferred};
     const bool ok = rn_int8_view_open(&loader.view, &source, err) && load(&loader, params, device, dtype, err);
     free(loader.packing.items);
     rn_int8_view_close(&loader.view);
