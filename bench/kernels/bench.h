@@ -24,5 +24,6 @@ void bench_row(Bench *bench, const char *name, double flops, int devices, BenchR
 const RnBlas *bench_load_onednn(void); /* NULL if it is not installed (Debian: libdnnl-dev) */
 
 void bench_products(Bench *bench);
+void bench_packed(Bench *bench);
 void bench_convolutions(Bench *bench);
 void bench_sequences(Bench *bench);

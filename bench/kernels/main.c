@@ -38,7 +38,7 @@ void bench_row(Bench *bench, const char *name, double flops, int devices, BenchR
             best[i] = round == 0 ? seconds : RN_MIN(best[i], seconds);
         }
     }
-    printf("%-36s%10.1f", name, best[0] * 1e6);
+    printf("%-40s%10.1f", name, best[0] * 1e6);
     for (int i = 0; i < devices; i++)
         printf("%10.0f", flops / best[i] * 1e-9);
     putchar('\n');
@@ -103,11 +103,12 @@ int main(int argc, char **argv) {
     if (!set_up(&bench, alone, &err))
         return rn_cli_fail(&cli, &err);
 
-    printf("%s: microseconds, then GFLOP/s\n%46s", bench.devices[0]->description, "own");
+    printf("%s: microseconds, then GFLOP/s\n%50s", bench.devices[0]->description, "own");
     for (int i = 0; i < bench.device_count; i++)
         printf("%10s", bench.titles[i]);
     putchar('\n');
     bench_products(&bench);
+    bench_packed(&bench);
     bench_convolutions(&bench);
     bench_sequences(&bench);
     rn_device_release(bench.devices[0], bench.pool, POOL_FLOATS * sizeof(float));

@@ -88,6 +88,7 @@ void bench_sequences(Bench *bench) {
     measure_lstm(bench, 16, 50, 512);
     measure_attention(bench, 8, 240, false, true);
     measure_attention(bench, 8, 240, false, false);
+    measure_attention(bench, 1, 1500, false, false);
     measure_attention(bench, 32, 48, true, false);
     measure_attention(bench, 1, 1024, true, false);
 }

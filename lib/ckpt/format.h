@@ -30,7 +30,7 @@ typedef struct {
     bool (*verify)(RnCkpt *ckpt, RnError *err); /* may be NULL */
     void (*close)(RnCkpt *ckpt);                /* may be NULL; follows a failed open too */
     bool (*save)(const RnCkptSource *source, const char *path, RnError *err);
-    bool is_concurrent; /* as in RnCkptSource */
+    bool is_concurrent;                                      /* as in RnCkptSource */
     uint64_t (*start_of)(const RnCkpt *ckpt, size_t tensor); /* may be NULL: where its data lies in the file */
 } RnCkptFormat;
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    PASSING_USES = 3, /* together they cost about as much as memory of a matrix's own */
+    PASSING_USES = 3,            /* together they cost about as much as memory of a matrix's own */
     BAND_ROWS = RN_PACKED_BLOCK, /* that are read at a time, and stay in the cache until they are packed */
 };
 

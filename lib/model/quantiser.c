@@ -205,7 +205,8 @@ static bool verify(void *context, RnError *err) {
 }
 
 RnCkptSource rn_quantiser_source(RnQuantiser *quantiser) {
-    return (RnCkptSource){&quantiser->layout, stream, verify, quantiser, .is_concurrent = quantiser->model.is_concurrent};
+    return (RnCkptSource){&quantiser->layout, stream, verify, quantiser,
+                          .is_concurrent = quantiser->model.is_concurrent};
 }
 
 void rn_quantiser_free(RnQuantiser *quantiser) {

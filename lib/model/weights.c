@@ -95,8 +95,8 @@ static bool pack_piece(void *context, const void *bytes, size_t size, RnError *e
     const Job *job = context;
     const RnPackedWeights *weights = &job->param->packed;
     const int64_t count = (int64_t)(size / rn_dtype_size(job->dtype));
-    const bool is_finite = weights->fetch ? rn_deferred_note(weights, bytes, count)
-                                          : rn_packer_add(job->packer, bytes, job->dtype, count);
+    const bool is_finite =
+        weights->fetch ? rn_deferred_note(weights, bytes, count) : rn_packer_add(job->packer, bytes, job->dtype, count);
     return is_finite || rn_fail(err, "parameter %s holds NaN or infinity", job->param->name);
 }
 
@@ -184,7 +184,8 @@ static bool load(Loader *loader, RnParams *params, RnDevice *device, RnDtype wan
            rn_params_load_with(params, loader->floats.layout, set_param, loader, err) && pack_all(loader, device, err);
 }
 
-bool rn_params_stream(RnParams *params, RnDevice *device, const RnCkptSource *stored, RnDtype dtype, RnDeferred *deferred, RnError *err) {
+bool rn_params_stream(RnParams *params, RnDevice *device, const RnCkptSource *stored, RnDtype dtype,
+                      RnDeferred *deferred, RnError *err) {
     RnQuantiser *quantiser = dtype == RN_I8 && device->packed ? rn_quantiser_new(stored, params) : NULL;
     const RnCkptSource source = quantiser ? rn_quantiser_source(quantiser) : *stored;
     Loader loader = {.deferred = deferred};

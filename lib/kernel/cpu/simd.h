@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernel/cpu/parallel.h"
-#include "kernel/cpu/vec_math.h"
+#include "kernel/cpu/vec_activation.h"
 
 #define RN_JOIN_ISA(isa, name) rn_##isa##_##name
 #define RN_EXPAND_ISA(isa, name) RN_JOIN_ISA(isa, name)

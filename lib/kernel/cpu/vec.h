@@ -134,6 +134,11 @@ RN_INLINE RnBits rn_bits_random(uint64_t key, uint32_t index, RnBits offsets) {
     return x ^ (x >> 15);
 }
 
+/* What a dropout draws an element's random bits from. */
+RN_INLINE uint32_t rn_dropout_index(const RnDropout *dropout, int64_t row, int64_t column, int64_t columns) {
+    return (uint32_t)(dropout->shared ? column : row * columns + column);
+}
+
 /* 0 or `kept` for RN_LANES elements from index + offset on. The threshold must not be 0. */
 RN_INLINE RnVec rn_vec_keep_from(const RnDropout *dropout, uint32_t index, uint32_t offset, float kept) {
     const RnBits bits = rn_bits_random(dropout->key, index, rn_bits_iota() + offset);
@@ -144,5 +149,5 @@ RN_INLINE RnVec rn_vec_keep_from(const RnDropout *dropout, uint32_t index, uint3
 RN_INLINE RnVec rn_vec_dropout(const RnDropout *dropout, int64_t row, int64_t column, int64_t columns) {
     if (dropout->threshold == 0)
         return rn_vec_splat(1);
-    return rn_vec_keep_from(dropout, (uint32_t)(dropout->shared ? column : row * columns + column), 0, dropout->scale);
+    return rn_vec_keep_from(dropout, rn_dropout_index(dropout, row, column, columns), 0, dropout->scale);
 }

@@ -1,51 +1,113 @@
-/* Elementary functions of vectors, good to a few units in the last place. All of them pass NaN on. */
+/* Elementary functions of vectors, good to a few units in the last place. All of them pass NaN on.
+ *
+ * Each is a long chain of operations that wait for one another, and a core overlaps few such chains by itself. So the
+ * rn_vecs_ ones take `n` vectors through each step together, which is faster and gives the same bits.
+ * `n` is a constant up to RN_BUNDLE, and the result may replace the argument. */
 #pragma once
 
 #include "kernel/cpu/vec.h"
-#include "kernel/elementwise.h"
+
+enum { RN_BUNDLE = 4 };
+#define RN_FOR_VECTORS(v, n) RN_UNROLL for (int v = 0; v < (n); v++)
+
+/* Goes through `count` elements with an RN_INLINE step(n, first element, lanes of each vector, ...). */
+#define RN_IN_BUNDLES(count, step, ...) RN_IN_BUNDLES_IF(true, count, step, __VA_ARGS__)
+#define RN_IN_BUNDLES_IF(condition, count, step, ...)                                                                  \
+    do {                                                                                                               \
+        const int64_t all = (count);                                                                                   \
+        int64_t done = 0;                                                                                              \
+        for (; (condition) && done + RN_BUNDLE * RN_LANES <= all; done += RN_BUNDLE * RN_LANES)                        \
+            step(RN_BUNDLE, done, RN_LANES, __VA_ARGS__);                                                              \
+        for (; done < all; done += RN_LANES)                                                                           \
+            step(1, done, all - done, __VA_ARGS__);                                                                    \
+    } while (0)
 
 /* coefficients[0] + coefficients[1] x + ... */
-RN_INLINE RnVec rn_vec_polynomial(RnVec x, const float *coefficients, int count) {
-    RnVec sum = rn_vec_splat(coefficients[count - 1]);
+RN_INLINE void rn_vecs_polynomial(int n, const RnVec *x, const float *coefficients, int count, RnVec *y) {
+    RnVec sum[RN_BUNDLE];
+    RN_FOR_VECTORS (v, n)
+        sum[v] = rn_vec_splat(coefficients[count - 1]);
     RN_UNROLL
     for (int i = count - 2; i >= 0; i--)
-        sum = rn_vec_fma(sum, x, rn_vec_splat(coefficients[i]));
-    return sum;
+        RN_FOR_VECTORS (v, n)
+            sum[v] = rn_vec_fma(sum[v], x[v], rn_vec_splat(coefficients[i]));
+    RN_FOR_VECTORS (v, n)
+        y[v] = sum[v];
+}
+
+RN_INLINE RnVec rn_vec_polynomial(RnVec x, const float *coefficients, int count) {
+    rn_vecs_polynomial(1, &x, coefficients, count, &x);
+    return x;
 }
 
 RN_INLINE RnVec rn_vec_clamp(RnVec x, float low, float high) {
     return rn_vec_min(rn_vec_splat(high), rn_vec_max(rn_vec_splat(low), x));
 }
 
-/* exp(x) = 2^n (1 + r q) */
+/* exp(x) = 2^k (1 + r q) */
 typedef struct {
-    RnVec n, r, q;
-    RnVec half_power; /* 2^(n - 1), where n is from -126, which gives 0, to 129, which gives infinity */
+    RnVec k[RN_BUNDLE], r[RN_BUNDLE], q[RN_BUNDLE];
+    RnVec half_power[RN_BUNDLE]; /* 2^(k - 1), where k is from -126, which gives 0, to 129, which gives infinity */
 } RnExpParts;
 
-RN_INLINE RnExpParts rn_vec_exp_parts(RnVec x) {
+RN_INLINE void rn_vecs_exp_parts(int n, const RnVec *x, RnExpParts *parts) {
     /* A minimax fit of expm1(r) / r for |r| <= ln(2) / 2. */
     static const float fit[] = {1.0f, 0.49999997f, 0.16666543f, 0.0416672f, 0.008366553f, 0.0013882552f};
-    /* Adding this rounds to a whole number, and leaves the exponent of 2^(n - 1) in the low bits. */
+    /* Adding this rounds to a whole number, and leaves the exponent of 2^(k - 1) in the low bits. */
     const RnVec rounder = rn_vec_splat(0x1.8p23f + 126);
-    const RnVec rounded = rn_vec_fma(x, rn_vec_splat((float)M_LOG2E), rounder), n = rounded - rounder;
-    /* ln(2) in two parts, of which the first times n is exact. */
-    RnVec r = rn_vec_fma(n, rn_vec_splat(-0.69140625f), x);
-    r = rn_vec_fma(n, rn_vec_splat((float)(0.69140625 - M_LN2)), r);
-    return (RnExpParts){n, r, rn_vec_polynomial(r, fit, RN_COUNT(fit)), (RnVec)((RnBits)rounded << 23)};
+    RnVec *k = parts->k, *r = parts->r, rounded[RN_BUNDLE];
+    RN_FOR_VECTORS (v, n)
+        rounded[v] = rn_vec_fma(x[v], rn_vec_splat((float)M_LOG2E), rounder);
+    RN_FOR_VECTORS (v, n)
+        k[v] = rounded[v] - rounder;
+    /* ln(2) in two parts, of which the first times k is exact. */
+    RN_FOR_VECTORS (v, n)
+        r[v] = rn_vec_fma(k[v], rn_vec_splat(-0.69140625f), x[v]);
+    RN_FOR_VECTORS (v, n)
+        r[v] = rn_vec_fma(k[v], rn_vec_splat((float)(0.69140625 - M_LN2)), r[v]);
+    rn_vecs_polynomial(n, r, fit, RN_COUNT(fit), parts->q);
+    RN_FOR_VECTORS (v, n)
+        parts->half_power[v] = (RnVec)((RnBits)rounded[v] << 23);
 }
 
 /* Exactly 1 for 0, and 0 where the result is below 2e-38, which is about the smallest normal float. */
+RN_INLINE void rn_vecs_exp(int n, const RnVec *x, RnVec *y) {
+    RnExpParts parts;
+    RN_FOR_VECTORS (v, n)
+        y[v] = rn_vec_clamp(x[v], -87.4f, 89.5f);
+    rn_vecs_exp_parts(n, y, &parts);
+    RN_FOR_VECTORS (v, n)
+        y[v] = rn_vec_fma(parts.r[v] + parts.r[v], parts.q[v], rn_vec_splat(2)) * parts.half_power[v];
+}
+
 RN_INLINE RnVec rn_vec_exp(RnVec x) {
-    const RnExpParts parts = rn_vec_exp_parts(rn_vec_clamp(x, -87.4f, 89.5f));
-    return rn_vec_fma(parts.r + parts.r, parts.q, rn_vec_splat(2)) * parts.half_power;
+    rn_vecs_exp(1, &x, &x);
+    return x;
 }
 
 /* exp(x) - 1 for x up to 20, and its value there for larger ones. */
 RN_INLINE RnVec rn_vec_expm1(RnVec x) {
-    const RnExpParts parts = rn_vec_exp_parts(rn_vec_clamp(x, -20, 20));
-    const RnVec power = parts.half_power + parts.half_power;
-    return rn_vec_fma(parts.r * parts.q, power, power - 1);
+    const RnVec clamped = rn_vec_clamp(x, -20, 20);
+    RnExpParts parts;
+    rn_vecs_exp_parts(1, &clamped, &parts);
+    const RnVec power = parts.half_power[0] + parts.half_power[0];
+    return rn_vec_fma(parts.r[0] * parts.q[0], power, power - 1);
+}
+
+/* 2^x for x up to 127, and 0 from -127 down. */
+RN_INLINE void rn_vecs_exp2(int n, const RnVec *x, RnVec *y) {
+    static const float fit[] = {1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264727f};
+    const RnVec rounder = rn_vec_splat(0x1.8p23f + 127);
+    RnVec rest[RN_BUNDLE], rounded[RN_BUNDLE];
+    RN_FOR_VECTORS (v, n)
+        rest[v] = rn_vec_max(rn_vec_splat(-127), x[v]);
+    RN_FOR_VECTORS (v, n)
+        rounded[v] = rest[v] + rounder;
+    RN_FOR_VECTORS (v, n)
+        rest[v] -= rounded[v] - rounder;
+    rn_vecs_polynomial(n, rest, fit, RN_COUNT(fit), y);
+    RN_FOR_VECTORS (v, n)
+        y[v] *= (RnVec)((RnBits)rounded[v] << 23);
 }
 
 RN_INLINE RnVec rn_vec_log(RnVec x) {
@@ -69,8 +131,17 @@ RN_INLINE RnVec rn_vec_log1p(RnVec x) {
     return rn_vec_log(sum) + (x - (sum - 1)) / sum;
 }
 
+RN_INLINE void rn_vecs_sigmoid(int n, const RnVec *x, RnVec *y) {
+    RN_FOR_VECTORS (v, n)
+        y[v] = -x[v];
+    rn_vecs_exp(n, y, y);
+    RN_FOR_VECTORS (v, n)
+        y[v] = 1 / (1 + y[v]);
+}
+
 RN_INLINE RnVec rn_vec_sigmoid(RnVec x) {
-    return 1 / (1 + rn_vec_exp(-x));
+    rn_vecs_sigmoid(1, &x, &x);
+    return x;
 }
 
 RN_INLINE RnVec rn_vec_tanh(RnVec x) {
@@ -78,116 +149,17 @@ RN_INLINE RnVec rn_vec_tanh(RnVec x) {
     return e / (e + 2);
 }
 
-RN_INLINE RnVec rn_vec_swish_given(RnVec x, RnVec exp_of_minus_x, RnVec *slope) {
-    const RnVec sigmoid = 1 / (1 + exp_of_minus_x);
-    *slope = rn_vec_fma(x * sigmoid, 1 - sigmoid, sigmoid);
-    return x * sigmoid;
+/* The standard normal distribution, (1 + erf(x / sqrt(2))) / 2. Below 1e-9, its error is small only beside that. */
+RN_INLINE void rn_vecs_normal_cdf(int n, const RnVec *x, RnVec *y) {
+    /* A weighted minimax fit of log2 of the mass above |x|. It falls all the way to minus infinity. */
+    static const float fit[] = {-1.0f,          -1.1511045f,    -0.4592189f,     -0.052442808f,
+                                0.006939704f,   1.6204187e-05f, -0.00029376292f, 8.276994e-05f,
+                                -1.250212e-05f, 1.0512134e-06f, -3.8571194e-08f};
+    RnVec tail[RN_BUNDLE];
+    RN_FOR_VECTORS (v, n)
+        tail[v] = rn_vec_abs(x[v]);
+    rn_vecs_polynomial(n, tail, fit, RN_COUNT(fit), tail);
+    rn_vecs_exp2(n, tail, tail);
+    RN_FOR_VECTORS (v, n)
+        y[v] = rn_vec_select(rn_vec_less(x[v], rn_vec_zero()), tail[v], 1 - tail[v]);
 }
-
-/* The standard normal distribution, (1 + erf(x / sqrt(2))) / 2, and its density. */
-RN_INLINE RnVec rn_vec_normal_cdf(RnVec x, RnVec *density) {
-    /* A minimax fit of the tail's mass over the density, divided by t. */
-    static const float fit[] = {0.28064615f,  0.29111728f, 0.19172408f,  0.463905f,
-                                -0.39177376f, 0.78459936f, -0.44837403f, 0.08147f};
-    const RnVec t = 1 / rn_vec_fma(rn_vec_abs(x), rn_vec_splat(0.28125f), rn_vec_splat(1));
-    *density = rn_vec_exp(-0.5f * x * x) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
-    const RnVec tail = *density * t * rn_vec_polynomial(t, fit, RN_COUNT(fit));
-    return rn_vec_select(rn_vec_less(x, rn_vec_zero()), tail, 1 - tail);
-}
-
-/* Lane by lane, for functions that are too rare to deserve better. */
-static inline RnVec rn_vec_map(float (*function)(float), RnVec x) {
-    for (int i = 0; i < RN_LANES; i++)
-        x[i] = function(x[i]);
-    return x;
-}
-
-/* op(x), and its derivative in *slope. This is all the functions' code, unless `op` is a constant; so either make it
- * one with RN_FOR_UNARY_OP, or call this from few places. An unused slope costs nothing. */
-RN_INLINE RnVec rn_vec_apply(RnUnaryOp op, RnVec x, RnVec *slope) {
-    const RnVec zero = rn_vec_zero(), one = rn_vec_splat(1);
-    const RnMask off = rn_vec_less_equal(x, zero);
-    RnVec y, density;
-    switch (op) {
-    case RN_RELU:
-        *slope = rn_vec_select(off, zero, one);
-        return rn_vec_max(zero, x);
-    case RN_SIGMOID:
-        y = rn_vec_sigmoid(x);
-        *slope = y * (1 - y);
-        return y;
-    case RN_TANH:
-        y = rn_vec_tanh(x);
-        *slope = rn_vec_fma(-y, y, one);
-        return y;
-    case RN_SWISH:
-        return rn_vec_swish_given(x, rn_vec_exp(-x), slope);
-    case RN_GELU:
-        y = rn_vec_normal_cdf(x, &density);
-        *slope = rn_vec_fma(x, density, y);
-        return x * y;
-    case RN_GELU_TANH:
-        y = rn_vec_sigmoid(x * (RN_GELU_LINEAR + RN_GELU_CUBIC * x * x));
-        density = x * y * (1 - y); /* first, so that a huge x gives 0 */
-        *slope = rn_vec_fma(density * x, 3 * RN_GELU_CUBIC * x, rn_vec_fma(density, rn_vec_splat(RN_GELU_LINEAR), y));
-        return x * y;
-    case RN_RELU_SQUARE:
-        y = rn_vec_max(zero, x);
-        *slope = y + y;
-        return y * y;
-    case RN_LEAKY_RELU:
-        *slope = rn_vec_select(off, rn_vec_splat(0.2f), one);
-        return x * *slope;
-    case RN_ELU:
-        *slope = rn_vec_select(off, rn_vec_exp(x), one);
-        return rn_vec_select(off, rn_vec_expm1(x), x);
-    case RN_SOFTPLUS:
-        *slope = rn_vec_sigmoid(x);
-        return rn_vec_max(zero, x) + rn_vec_log1p(rn_vec_exp(-rn_vec_abs(x)));
-    case RN_SELU:
-        *slope = rn_vec_select(off, RN_SELU_DEPTH * rn_vec_exp(x), rn_vec_splat(RN_SELU_SLOPE));
-        return rn_vec_select(off, RN_SELU_DEPTH * rn_vec_expm1(x), RN_SELU_SLOPE * x);
-    case RN_LOG_SIGMOID:
-        *slope = rn_vec_sigmoid(-x);
-        return -(rn_vec_max(zero, -x) + rn_vec_log1p(rn_vec_exp(-rn_vec_abs(x))));
-    case RN_EXP:
-        *slope = rn_vec_exp(x);
-        return *slope;
-    case RN_LOG:
-        *slope = 1 / x;
-        return rn_vec_log(x);
-    case RN_SQRT:
-        y = rn_vec_sqrt(x);
-        *slope = 0.5f / y;
-        return y;
-    case RN_RSQRT:
-        y = 1 / rn_vec_sqrt(x);
-        *slope = -0.5f * y * y * y;
-        return y;
-    case RN_SQUARE:
-        *slope = x + x;
-        return x * x;
-    case RN_ABS:
-        *slope = rn_vec_select(rn_vec_less(zero, x), one, rn_vec_select(rn_vec_less(x, zero), -one, zero));
-        return rn_vec_abs(x);
-    case RN_SIN:
-        *slope = rn_vec_map(cosf, x);
-        return rn_vec_map(sinf, x);
-    case RN_COS:
-        *slope = -rn_vec_map(sinf, x);
-        return rn_vec_map(cosf, x);
-    case RN_IDENTITY:
-    case RN_UNARY_COUNT:
-        break;
-    }
-    *slope = one;
-    return x;
-}
-
-/* Calls an RN_INLINE function(op, ...), with a copy of its own for each of the activations that models use most. */
-#define RN_FOR_UNARY_OP(op, function, ...)                                                                             \
-    ((op) == RN_IDENTITY ? function(RN_IDENTITY, __VA_ARGS__)                                                          \
-     : (op) == RN_RELU   ? function(RN_RELU, __VA_ARGS__)                                                              \
-     : (op) == RN_SWISH  ? function(RN_SWISH, __VA_ARGS__)                                                             \
-     : (op) == RN_GELU   ? function(RN_GELU, __VA_ARGS__)                                                              \
-                         : function(op, __VA_ARGS__))

@@ -48,29 +48,34 @@ static void raise_largest(const Task *task, int64_t place) {
     }
 }
 
-/* rn_vec_exp() for x up to 0, whose error is small beside 1 rather than beside the result. */
-RN_INLINE RnVec weight_of(RnVec x) {
-    static const float fit[] = {1.0f, 0.693147f, 0.24022242f, 0.055507336f, 0.009671513f, 0.0013264727f};
-    const RnVec rounder = rn_vec_splat(0x1.8p23f + 127), power = rn_vec_max(rn_vec_splat(-127), x * (float)M_LOG2E);
-    const RnVec rounded = power + rounder;
-    return rn_vec_polynomial(power - (rounded - rounder), fit, RN_COUNT(fit)) * (RnVec)((RnBits)rounded << 23);
+/* Replaces `n` vectors of scores by their weights. `dropout` is optional, and has the index `first` for key 0. */
+RN_INLINE void weigh(int n, int64_t key, int64_t lanes, float *scores, float largest, RnVec *sum,
+                     const RnDropout *dropout, uint32_t first) {
+    (void)lanes; /* the scores are whole vectors */
+    RnVec weights[RN_BUNDLE];
+    RN_FOR_VECTORS (v, n)
+        weights[v] = (rn_vec_load(scores + key + v * RN_LANES) - largest) * (float)M_LOG2E;
+    rn_vecs_exp2(n, weights, weights);
+    RN_FOR_VECTORS (v, n)
+        *sum += weights[v];
+    if (dropout)
+        RN_FOR_VECTORS (v, n)
+            weights[v] *= rn_vec_keep_from(dropout, first + (uint32_t)key, v * RN_LANES, dropout->scale);
+    RN_FOR_VECTORS (v, n)
+        rn_vec_store(scores + key + v * RN_LANES, weights[v]);
 }
 
 RN_INLINE void exponentiate(const Task *task, int64_t place, bool drops) {
     const RnScoreTile *tile = &task->tile;
     const RnDropout dropout = tile->call->dropout;
-    const int64_t keys = tile->keys, first_key = tile->first_key, columns = tile->call->keys->longest;
+    const int64_t keys = rn_whole_vectors(tile->keys), columns = tile->call->keys->longest;
     for (int64_t r = 0; r < tile->queries; r++) {
         const int64_t output = rn_tile_output(tile, tile->first_query + r);
+        const uint32_t first = rn_dropout_index(&dropout, output, tile->first_key, columns);
         const float largest = task->largest[place + r];
         float *scores = tile->scores + r * RN_SCORE_STRIDE;
         RnVec sum = task->sums[place + r];
-        for (int64_t j = 0; j < keys; j += RN_LANES) {
-            const RnVec weight = weight_of(rn_vec_load(scores + j) - largest);
-            sum += weight;
-            rn_vec_store(scores + j,
-                         drops ? weight * rn_vec_dropout(&dropout, output, first_key + j, columns) : weight);
-        }
+        RN_IN_BUNDLES(keys, weigh, scores, largest, &sum, drops ? &dropout : NULL, first);
         task->sums[place + r] = sum;
     }
 }

@@ -78,22 +78,28 @@ typedef struct {
     RnVec mean, inverse, scale, bias;
 } Columns;
 
-RN_INLINE Columns load_columns(const RnBatchNorm *a, int64_t c) {
-    const int64_t left = a->columns - c;
+RN_INLINE Columns load_columns(const RnBatchNorm *a, int64_t c, int64_t left) {
     return (Columns){rn_vec_load_part(a->statistics + c, left), rn_vec_load_part(a->statistics + a->columns + c, left),
                      a->scale ? rn_vec_load_part(a->scale + c, left) : rn_vec_splat(1),
                      a->scale ? rn_vec_load_part(a->bias + c, left) : rn_vec_zero()};
 }
 
+RN_INLINE void normalise_vectors(int n, int64_t column, int64_t lanes, RnUnaryOp op, const RnBatchNorm *a,
+                                 int64_t row) {
+    const int64_t at = row * a->columns + column;
+    RnVec x[RN_BUNDLE], slope[RN_BUNDLE];
+    RN_FOR_VECTORS (v, n) {
+        const Columns k = load_columns(a, column + v * RN_LANES, lanes);
+        x[v] = rn_vec_fma((rn_vec_load_part(a->x + at + v * RN_LANES, lanes) - k.mean) * k.inverse, k.scale, k.bias);
+    }
+    rn_vecs_apply(op, n, x, x, slope, false);
+    RN_FOR_VECTORS (v, n)
+        rn_vec_store_part(a->y + at + v * RN_LANES, x[v], lanes);
+}
+
 RN_INLINE void normalise_rows(RnUnaryOp op, const RnBatchNorm a, RnRange span) {
     for (int64_t r = span.begin; r < span.end; r++)
-        for (int64_t c = 0; c < a.columns; c += RN_LANES) {
-            const Columns k = load_columns(&a, c);
-            const RnVec x = (rn_vec_load_part(a.x + r * a.columns + c, a.columns - c) - k.mean) * k.inverse;
-            RnVec slope;
-            rn_vec_store_part(a.y + r * a.columns + c, rn_vec_apply(op, rn_vec_fma(x, k.scale, k.bias), &slope),
-                              a.columns - c);
-        }
+        RN_IN_BUNDLES_FOR(op, a.columns, normalise_vectors, op, &a, r);
 }
 
 static void normalise_span(const void *context, RnRange span) {
@@ -113,7 +119,7 @@ RN_INLINE void direct_rows(RnUnaryOp op, const RnBatchNorm a, RnRange span, floa
     for (int64_t r = span.begin; r < span.end; r++)
         for (int64_t c = 0; c < a.columns; c += RN_LANES) {
             const int64_t at = r * a.columns + c, left = a.columns - c;
-            const Columns k = load_columns(&a, c);
+            const Columns k = load_columns(&a, c, left);
             const RnVec x = (rn_vec_load_part(a.x + at, left) - k.mean) * k.inverse;
             RnVec slope;
             rn_vec_apply(op, rn_vec_fma(x, k.scale, k.bias), &slope);
@@ -137,7 +143,7 @@ static void through_statistics_span(const void *context, RnRange span) {
     const float share = -1.0f / (float)a.rows;
     for (int64_t r = span.begin; r < span.end; r++)
         for (int64_t c = 0; c < a.columns; c += RN_LANES) {
-            const Columns k = load_columns(&a, c);
+            const Columns k = load_columns(&a, c, a.columns - c);
             const RnVec x = (rn_vec_load_part(a.x + r * a.columns + c, a.columns - c) - k.mean) * k.inverse;
             const RnVec sum = rn_vec_fma(x, rn_vec_load(job.partial + c), rn_vec_load(job.partial + job.stride + c));
             rn_vec_put((RnTarget){a.dx.data, true}, r * a.columns + c, sum * (k.scale * k.inverse * share),

@@ -63,9 +63,11 @@ RN_INLINE void gather_emissions(const Trellis *t, const float *logits, float lar
     for (int64_t s = 0; s < t->width; s += RN_LANES) {
         const RnVec score = rn_vec_load_or(row + s, t->chain.states - s, -INFINITY) - largest;
         const RnMask possible = rn_vec_less(rn_vec_splat(RN_WIDE_LEAST_LOG), score);
-        const RnExpParts parts = rn_vec_exp_parts(rn_vec_select(possible, score, rn_vec_zero()));
-        const RnVec exponent = rn_vec_select(possible, parts.n, rn_vec_splat(RN_WIDE_LEAST_EXPONENT));
-        rn_vec_store(row + s, rn_vec_fma(parts.r, parts.q, rn_vec_splat(1)));
+        const RnVec finite = rn_vec_select(possible, score, rn_vec_zero());
+        RnExpParts parts;
+        rn_vecs_exp_parts(1, &finite, &parts);
+        const RnVec exponent = rn_vec_select(possible, parts.k[0], rn_vec_splat(RN_WIDE_LEAST_EXPONENT));
+        rn_vec_store(row + s, rn_vec_fma(parts.r[0], parts.q[0], rn_vec_splat(1)));
         rn_vec_store(row + t->stride + s, (RnVec) __builtin_convertvector(exponent, RnSigned));
     }
 }
