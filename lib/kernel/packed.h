@@ -98,7 +98,8 @@ void rn_packed_gather(const RnPackedWeights *weights, const int32_t *index, int6
 RN_MUST_USE bool rn_packed_set_tap_lengths(RnPackedWeights *weights, const float *lengths, int64_t count);
 
 /* y[rows, groups * columns] = epilogue((inputs * input_factors) weights). The inputs are the rows of x, or for a
- * convolution what the window sees of x at each output position. A row's result does not depend on the other rows.
+ * convolution what the window sees of x at each output position. A row's result does not depend on the other rows,
+ * but the rounding of a convolution's may depend on its place in its sequence (overlap.h).
  *
  * bfloat16 weights are multiplied with float32 inputs, which are rounded only if that is the device's precision.
  *
@@ -120,8 +121,8 @@ typedef struct {
 
 /* Copies the inputs of one row and group of a convolution, with zeros for the padding. */
 void rn_packed_copy_window(const RnPackedProduct *call, int64_t row, int64_t group, float *to);
-/* Where in x they lie side by side already, or NULL. */
-const float *rn_packed_find_window(const RnPackedProduct *call, int64_t row);
+/* The inputs of any product's row: where they lie side by side in x, or else copied to `room`. */
+const float *rn_packed_inputs(const RnPackedProduct *call, int64_t row, int64_t group, float *room);
 
 struct RnPackedKernels {
     void (*multiply)(RnDevice *device, const RnPackedProduct *call);

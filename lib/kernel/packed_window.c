@@ -58,7 +58,7 @@ void rn_packed_copy_window(const RnPackedProduct *call, int64_t row, int64_t gro
     }
 }
 
-const float *rn_packed_find_window(const RnPackedProduct *call, int64_t row) {
+static const float *find_window(const RnPackedProduct *call, int64_t row) {
     const RnMatrixForm *form = &call->weights->form;
     if (!call->window.in)
         return call->x + row * form->channels;
@@ -70,4 +70,11 @@ const float *rn_packed_find_window(const RnPackedProduct *call, int64_t row) {
     const float *last = input_at(call, &place, (int64_t[]){axis[0].taps - 1, axis[1].taps - 1, axis[2].taps - 1});
     /* Taps lie in rising order, so there is no gap between any two if there is no room for one. */
     return first && last && last - first == (form->taps - 1) * form->channels ? first : NULL;
+}
+
+const float *rn_packed_inputs(const RnPackedProduct *call, int64_t row, int64_t group, float *room) {
+    const float *found = find_window(call, row);
+    if (!found)
+        rn_packed_copy_window(call, row, group, room);
+    return found ? found : room;
 }

@@ -2,7 +2,8 @@
 
 #include "nn/graph.h"
 
-enum { MOST_FLOATS = 4 << 20 }; /* in a part of the widest value */
+/* The most floats in a part of the widest value. Groups are the larger, since each reads many more weights. */
+enum { STRETCH_FLOATS = 4 << 20, GROUP_FLOATS = 2 * STRETCH_FLOATS };
 
 static bool is_independent(const RnRun *run, const RnModule *module) {
     if (module->mixes_sequences || (module->parent && (module->is_read || run->wanted[module->id])))
@@ -71,21 +72,29 @@ static RnTensor *join_groups(RnTape *tape, const RnLayout *root, RnTensor *const
     return y;
 }
 
+/* A sequence that may need stretches is alone, so that its result does not depend on the batch. */
+static int64_t end_of_group(const RnLayout *layout, int64_t first, double widest) {
+    int64_t end = first;
+    while (end < layout->count && (double)rn_layout_length(layout, end) * widest <= STRETCH_FLOATS &&
+           (double)(layout->offsets[end + 1] - layout->offsets[first]) * widest <= GROUP_FLOATS)
+        end++;
+    return RN_MAX(end, first + 1);
+}
+
 RnTensor *rn_run_in_groups(RnRun *run, const RnModule *node, RnTensor *x) {
     if (!may_split(run, node, x) || x->layout->count < 2)
         return NULL;
     const RnLayout *layout = x->layout;
-    const double most_rows = MOST_FLOATS / widest_value(node, node->reads.items[0]->shape.frame_seconds);
-    if ((double)layout->rows <= most_rows || !is_independent(run, node))
+    const double widest = widest_value(node, node->reads.items[0]->shape.frame_seconds);
+    if (end_of_group(layout, 0, widest) == layout->count || !is_independent(run, node))
         return NULL;
     RnTape *tape = run->tape;
     /* Where the lengths stay, a group's result goes to its place at once. */
     RnTensor *y = node->has_new_time ? NULL : rn_tape_tensor(tape, layout, layout->rows, node->shape.axes);
     RnTensor **groups = RN_HOST_ARRAY(tape, RnTensor *, layout->count);
     size_t count = 0;
-    for (int64_t first = 0, end = 1; first < layout->count && !rn_tape_failed(tape); first = end++) {
-        while (end < layout->count && layout->offsets[end + 1] - layout->offsets[first] <= most_rows)
-            end++;
+    for (int64_t first = 0, end; first < layout->count && !rn_tape_failed(tape); first = end) {
+        end = end_of_group(layout, first, widest);
         const RnTapeMark mark = rn_tape_mark(tape);
         groups[count++] = run_group(run, node, x, first, end);
         if (y) {
@@ -130,7 +139,7 @@ static Chain chain_of(const RnCall *call, size_t count) {
     }
     chain.frames = chain.span <= rows && chain.stride <= rows ? (rows - chain.span) / chain.stride + 1 : 0;
     /* Stretches overlap by less than a span, which is to be a small share of them. */
-    const int64_t most = RN_MAX((int64_t)(MOST_FLOATS / widest), 16 * chain.span) / chain.stride + 1;
+    const int64_t most = RN_MAX((int64_t)(STRETCH_FLOATS / widest), 16 * chain.span) / chain.stride + 1;
     const int64_t stretches = RN_MAX((chain.frames + most - 1) / most, 1);
     chain.frames_at_once = (chain.frames + stretches - 1) / stretches;
     return chain;

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { LONGEST_SECONDS = 30, BATCH_SECONDS = 80, PADDED_BATCH_SECONDS = 180 };
+enum { LONGEST_SECONDS = 30, BATCH_SECONDS = 180 };
 
 static bool open_model(RnTranscriber *self, const RnTranscriberOptions *options, RnError *err) {
     RnModelSource source = options->model;
@@ -80,9 +80,8 @@ RnCutterOptions rn_transcriber_cutting(const RnTranscriber *self, int64_t rate, 
 }
 
 bool rn_transcriber_fits(const RnTranscriber *self, size_t count, double seconds) {
-    const double most = rn_search_batch_seconds(self->search);
-    const bool is_short = self->window > 0 ? (double)count * self->window <= fmin(PADDED_BATCH_SECONDS, most)
-                                           : seconds <= fmin(BATCH_SECONDS, most);
+    const double padded = self->window > 0 ? (double)count * self->window : seconds;
+    const bool is_short = padded <= fmin(BATCH_SECONDS, rn_search_batch_seconds(self->search));
     return count <= 1 || (is_short && (int64_t)count <= RN_MIN(rn_search_batch_limit(self->search), RN_MAX_PIECES));
 }
 

@@ -37,10 +37,9 @@ static void pack(RnCaseRun *t, RnPackedWeights *weights, Kind kind) {
     rn_packer_free(packer);
 }
 
-static const RnPackedWeights *draw_weights(RnCaseRun *t, RnMatrixForm form) {
-    static const RnDtype dtypes[] = {RN_I8, RN_F32, RN_I8, RN_BF16};
+static const RnPackedWeights *draw_weights(RnCaseRun *t, RnMatrixForm form, RnDtype dtype) {
     RnPackedWeights *weights = RN_ARENA_NEW(&t->arena, RnPackedWeights);
-    *weights = (RnPackedWeights){form, .dtype = dtypes[t->round % 4]};
+    *weights = (RnPackedWeights){form, .dtype = dtype};
     const int64_t depth = rn_matrix_depth(&form), outputs = form.groups * form.columns;
     const int64_t words = RN_PACKED_BANKS * rn_packed_bank_words(weights);
     weights->words = (uint32_t *)rn_case_scratch(t, NULL, words);
@@ -52,10 +51,15 @@ static const RnPackedWeights *draw_weights(RnCaseRun *t, RnMatrixForm form) {
     return weights;
 }
 
-static void run_product(RnCaseRun *t, RnPackedProduct call, RnMatrixForm form, int64_t inputs) {
+static RnDtype dtype_of_round(const RnCaseRun *t) {
+    static const RnDtype dtypes[] = {RN_I8, RN_F32, RN_I8, RN_BF16};
+    return dtypes[t->round % 4];
+}
+
+static void run_product(RnCaseRun *t, RnPackedProduct call, RnMatrixForm form, RnDtype dtype, int64_t inputs) {
     if (!t->device->packed)
         return;
-    call.weights = draw_weights(t, form);
+    call.weights = draw_weights(t, form, dtype);
     const Kind kind = (Kind)rn_case_int(t, 0, KINDS - 1);
     const float sign = rn_case_flip(t) ? 1 : -1;
     float *x = rn_case_host(t, inputs);
@@ -88,7 +92,7 @@ static void run_product(RnCaseRun *t, RnPackedProduct call, RnMatrixForm form, i
 
 static void run_linear(RnCaseRun *t, int64_t rows, int64_t columns, int64_t depth) {
     run_product(t, (RnPackedProduct){.rows = rows}, (RnMatrixForm){1, 1, depth, columns, rn_case_flip(t)},
-                rows * depth);
+                dtype_of_round(t), rows * depth);
 }
 
 RN_KERNEL_CASE(packed_product_of_every_height, 104) {
@@ -118,6 +122,13 @@ static RnWindowAxis draw_axis(RnCaseRun *t, bool is_used) {
                           rn_case_int(t, 1, 2), RN_CASE_PICK(t, 1, 1, 2), rn_case_int(t, -1, 2)};
 }
 
+static void run_convolution(RnCaseRun *t, RnPackedProduct call, RnMatrixForm form, RnDtype dtype) {
+    const RnWindowAxis *axis = call.window.axis;
+    call.rows = call.window.out->rows * axis[1].out_size * axis[2].out_size;
+    run_product(t, call, form, dtype,
+                call.window.in->rows * axis[1].in_size * axis[2].in_size * form.groups * form.channels);
+}
+
 RN_KERNEL_CASE(packed_convolution, 48) {
     const int64_t sequences = rn_case_int(t, 1, 3), dims = 1 + t->round / 4 % 3;
     RnPackedProduct call = {.window.in = rn_case_layout(t, sequences, 0, 16)};
@@ -127,6 +138,31 @@ RN_KERNEL_CASE(packed_convolution, 48) {
         axis[i] = draw_axis(t, i < dims);
     const RnMatrixForm form = {RN_CASE_PICK(t, 1, 1, 3), axis[0].taps * axis[1].taps * axis[2].taps,
                                rn_case_int(t, 1, 12), rn_case_int(t, 1, t->small ? 5 : 20), true};
-    call.rows = call.window.out->rows * axis[1].out_size * axis[2].out_size;
-    run_product(t, call, form, call.window.in->rows * axis[1].in_size * axis[2].in_size * form.groups * form.channels);
+    run_convolution(t, call, form, dtype_of_round(t));
+}
+
+/* The first rounds have several chunks of pairs, several tiles along the depth, and several runs of columns. */
+RN_KERNEL_CASE(packed_convolution_in_pairs_of_rows, 24) {
+    static const struct {
+        int64_t taps, stride, dilation;
+    } windows[] = {{3, 2, 1}, {2, 1, 1}, {3, 1, 1}, {8, 1, 1}, {4, 2, 3}, {5, 3, 1}, {3, 2, 2}, {6, 4, 2}};
+    const bool is_long = t->round == 0 && !t->small, is_deep = t->round == 1, is_wide = t->round == 2 && !t->small;
+    const bool is_flat = t->round < 16;
+    const int64_t sequences = is_deep ? 1 : rn_case_int(t, 1, 3), longest = is_long               ? 230
+                                                                            : t->small || is_deep ? 4
+                                                                                                  : 13;
+    RnPackedProduct call = {.window.in = rn_case_layout(t, sequences, 0, 2 * longest)};
+    call.window.out = rn_case_layout(t, sequences, is_long ? 200 : 1, longest);
+    RnWindowAxis *axis = call.window.axis;
+    const size_t kind = (size_t)t->round % RN_COUNT(windows);
+    axis[0] =
+        (RnWindowAxis){1, 1, windows[kind].taps, windows[kind].stride, windows[kind].dilation, rn_case_int(t, -1, 3)};
+    axis[1] = is_flat ? draw_axis(t, false) : (RnWindowAxis){3, 2, 2, 1, 1, rn_case_int(t, 0, 1)};
+    axis[2] = draw_axis(t, false);
+    const RnMatrixForm form = {t->round % 5 == 4 ? 2 : 1, axis[0].taps * axis[1].taps,
+                               is_deep   ? 288
+                               : is_flat ? 32
+                                         : 16,
+                               is_wide ? 280 : rn_case_int(t, 32, 50), true};
+    run_convolution(t, call, form, RN_F32);
 }

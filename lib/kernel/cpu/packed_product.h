@@ -7,11 +7,13 @@
 
 #include "kernel/cpu/simd.h"
 #include "kernel/cpu/vec_bytes.h"
-#include "kernel/packed.h"
+#include "kernel/overlap.h"
 
 enum {
     RN_STRIP_ROWS = RN_LANES > 4 ? RN_LANES * 3 / 4 : RN_REGISTERS / 8,
     RN_BLOCK_LINES = RN_PACKED_BLOCK / 4, /* of int8 */
+    RN_CHUNK_ROWS = 96,
+    RN_TILE_LINES = 256, /* of a panel, which then stay in the level 1 cache for all strips */
     RN_SUMS_COLUMNS = 256,
     RN_SUMS_STRIDE = RN_SUMS_COLUMNS + 16, /* so that a tile's rows fall into different sets of the cache */
 };
@@ -51,3 +53,36 @@ typedef void RnPackedTileKernel(const RnPackedTile *tile);
 RnPackedTileKernel *RN_PER_ISA(find_packed_tile)(RnArithmetic arithmetic, int64_t rows);
 /* Makes a tile of bfloat16 one of floats, whose weights lie in `room`. */
 void RN_PER_ISA(widen_tile)(RnPackedTile *tile, int panels, uint32_t *room);
+/* Likewise adds to a tile of floats the one that is `later` lines on. Both may have factors for their lines. */
+void RN_PER_ISA(join_tile)(RnPackedTile *tile, int panels, int64_t later, const float *factors, uint32_t *room);
+
+/* How rows are multiplied with a run of the weights' lines. */
+typedef struct {
+    const RnPackedWeights *weights;
+    int64_t first_line, lines;
+    int64_t joined_line;                      /* if not 0, the lines from this one on are added to those */
+    RnArithmetic arithmetic, tile_arithmetic; /* they differ if bfloat16 is widened once for all strips */
+    int64_t tile_panels, tile_lines, strip_words;
+    int64_t fewest_rows; /* of a tile */
+    bool has_few_rows;
+} RnPackedPass;
+/* `rows` are those of the whole product. */
+RnPackedPass RN_PER_ISA(plan_pass)(const RnDevice *device, const RnPackedWeights *weights, int64_t rows,
+                                   int64_t first_line, int64_t lines);
+
+/* At most RN_CHUNK_ROWS prepared rows. */
+typedef struct {
+    int64_t rows, group;
+    uint32_t *strips;
+    float *sums; /* with RN_SUMS_STRIDE, and whole strips */
+    bool adds;
+    uint32_t *room; /* for a tile's weights in floats */
+} RnPackedRows;
+/* For panels of at most RN_SUMS_COLUMNS. */
+void RN_PER_ISA(add_up)(const RnPackedPass *pass, const RnPackedRows *rows, RnRange panels);
+
+/* A product goes through one pass, or for pairs of rows (overlap.h) through these. */
+enum { RN_SHARED_PASS, RN_FIRST_PASS, RN_SECOND_PASS, RN_PAIR_PASSES };
+/* Prepares one strip of each. `room` has floats for three windows for each row of a strip. */
+void RN_PER_ISA(prepare_pairs)(const RnPackedProduct *call, const RnOverlap *overlap, const RnRowPair *pairs,
+                               int64_t count, int64_t group, uint32_t *const strips[RN_PAIR_PASSES], float *room);

@@ -164,3 +164,23 @@ void RN_PER_ISA(widen_tile)(RnPackedTile *tile, int panels, uint32_t *room) {
     tile->lines *= 2;
     tile->ahead_step = (tile->ahead_step + 1) / 2;
 }
+
+void RN_PER_ISA(join_tile)(RnPackedTile *tile, int panels, int64_t later, const float *factors, uint32_t *room) {
+    const int64_t bank = tile->lines / RN_PACKED_BANKS * RN_PACKED_COLUMNS, panel = RN_PACKED_BANKS * bank;
+    const int64_t gap = rn_packed_line_at(tile->next_bank, (size_t)later);
+    for (int p = 0; p < panels; p++) {
+        for (size_t line = 0; line < (size_t)tile->lines; line++) {
+            const uint32_t *from = tile->weights + p * tile->next_panel + rn_packed_line_at(tile->next_bank, line);
+            uint32_t *to = room + p * panel + rn_packed_line_at(bank, line);
+            RN_FOR_VECTORS (v, PANEL_VECTORS) {
+                const RnVec own = rn_vec_load((const float *)from + v * RN_LANES);
+                const RnVec other = rn_vec_load((const float *)from + gap + v * RN_LANES);
+                const RnVec sum = factors ? own * factors[line] + other * factors[(size_t)later + line] : own + other;
+                rn_vec_store((float *)to + v * RN_LANES, sum);
+            }
+        }
+    }
+    tile->weights = room;
+    tile->next_bank = bank;
+    tile->next_panel = panel;
+}
