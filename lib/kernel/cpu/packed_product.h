@@ -13,7 +13,8 @@ enum {
     RN_STRIP_ROWS = RN_LANES > 4 ? RN_LANES * 3 / 4 : RN_REGISTERS / 8,
     RN_BLOCK_LINES = RN_PACKED_BLOCK / 4, /* of int8 */
     RN_CHUNK_ROWS = 96,
-    RN_TILE_LINES = 256, /* of a panel, which then stay in the level 1 cache for all strips */
+    RN_TILE_LINES =
+        1024, /* of a panel at a time. They stay in the level 2 cache, and most sums need no second round. */
     RN_SUMS_COLUMNS = 256,
     RN_SUMS_STRIDE = RN_SUMS_COLUMNS + 16, /* so that a tile's rows fall into different sets of the cache */
 };

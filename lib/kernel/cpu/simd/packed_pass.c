@@ -55,7 +55,7 @@ static void multiply_strips(const RnPackedPass *pass, const RnPackedRows *rows, 
         RN_PER_ISA(widen_tile)(&tile, (int)pass->tile_panels, rows->room);
     if (pass->joined_line)
         RN_PER_ISA(join_tile)
-        (&tile, (int)pass->tile_panels, pass->joined_line, factors ? factors + line : NULL, rows->room);
+    (&tile, (int)pass->tile_panels, pass->joined_line, factors ? factors + line : NULL, rows->room);
     for (int64_t left = rows->rows; left > 0; left -= RN_STRIP_ROWS) {
         (left > RN_STRIP_ROWS ? kernels.full : kernels.last)(&tile);
         tile.strip += pass->strip_words;
