@@ -12,7 +12,8 @@ static RnTensor *multiply(RnTape *tape, RnPackedProduct call, RnTensor *x, const
     call.x = x->data;
     call.epilogue.bias = bias ? bias->data : NULL;
     call.y = y->data;
-    y->is_spare = true;
+    y->digests = call.digests;
+    y->is_spare = !y->digests; /* which would be stale if it were overwritten */
     if (rn_tape_failed(tape))
         return y;
     RnPackedWeights fetched = *call.weights;
@@ -29,11 +30,13 @@ static RnTensor *multiply(RnTape *tape, RnPackedProduct call, RnTensor *x, const
 
 RnTensor *rn_op_packed_linear(RnTape *tape, RnTensor *x, const RnPackedWeights *weights, const RnTensor *bias,
                               const RnFinish *finish) {
-    const RnPackedProduct call = {weights, .epilogue = {.activation = finish->activation,
-                                                        .dropout = finish->dropout,
-                                                        .scale = finish->scale,
-                                                        .residual = finish->residual ? finish->residual->data : NULL}};
+    RnPackedProduct call = {weights, .epilogue = {.activation = finish->activation,
+                                                  .dropout = finish->dropout,
+                                                  .scale = finish->scale,
+                                                  .residual = finish->residual ? finish->residual->data : NULL}};
     const RnAxes axes = rn_axes_with_channels(x->axes, weights->form.columns);
+    if (weights->form.columns == tape->logit_count && axes.ndim == 1)
+        call.digests = RN_HOST_ARRAY(tape, RnDigest, x->rows * rn_digest_count(tape->logit_count));
     return multiply(tape, call, x, bias, rn_tape_tensor(tape, x->layout, x->rows, axes));
 }
 

@@ -61,6 +61,7 @@ struct RnTape {
     bool has_hidden_reads;    /* an op reads more than its inputs, so the counts of uses cannot be trusted */
     RnDtype activations;      /* what products give, and others may keep; see ops.h */
     bool has_rounded_weights; /* the parameters' copies in bfloat16 are up to date */
+    int64_t logit_count;      /* a packed linear layer with so many outputs gives them digests */
     uint64_t random_key, draws;
     RnError error;
     RnHeldProduct held;

@@ -97,6 +97,18 @@ void rn_packed_gather(const RnPackedWeights *weights, const int32_t *index, int6
  * False if they are all zero. */
 RN_MUST_USE bool rn_packed_set_tap_lengths(RnPackedWeights *weights, const float *lengths, int64_t count);
 
+/* What an output layer notes of each RN_DIGEST_COLUMNS logits of a row while it has them in hand. A search then finds
+ * the likeliest labels and their probabilities without going through the logits. */
+enum { RN_DIGEST_COLUMNS = 64 };
+struct RnDigest {
+    float largest; /* skips NaN, and is at least -FLT_MAX */
+    float sum;     /* of exp(logit - largest) */
+};
+
+static inline int64_t rn_digest_count(int64_t columns) {
+    return (columns + RN_DIGEST_COLUMNS - 1) / RN_DIGEST_COLUMNS;
+}
+
 /* y[rows, groups * columns] = epilogue((inputs * input_factors) weights). The inputs are the rows of x, or for a
  * convolution what the window sees of x at each output position. A row's result does not depend on the other rows,
  * but the rounding of a convolution's may depend on its place in its sequence (overlap.h).
@@ -115,6 +127,7 @@ typedef struct {
     RnWindow window; /* zeroed unless it is a convolution */
     RnEpilogue epilogue;
     float *y;
+    RnDigest *digests; /* optional, and not for a convolution: [rows, rn_digest_count(columns)] */
 } RnPackedProduct;
 
 #define RN_SMALLEST_PEAK 1e-30f /* a block with less is scaled as if it had this much */

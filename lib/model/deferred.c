@@ -29,6 +29,7 @@ struct RnDeferred {
     RN_LIST(Matrix *) matrices;
     uint32_t *shared;
     size_t shared_bytes;
+    bool has_lost_file;
 };
 
 typedef struct {
@@ -108,6 +109,7 @@ static bool read_matrix(const Matrix *matrix, uint32_t *words, RnError *err) {
     rn_parallel_for(device, bands, count, read_bands, &reading);
     const bool ok = check_readers(&reading, threads, err);
     free(reading.readers);
+    matrix->owner->has_lost_file |= !ok;
     return ok || rn_wrap(err, "%s has changed since this run opened it", matrix->owner->path);
 }
 
@@ -163,6 +165,10 @@ bool rn_deferred_note(const RnPackedWeights *weights, const void *values, int64_
     Matrix *matrix = weights->fetch_context;
     matrix->sum += sum_of(values, count);
     return rn_words_are_finite(values, count, RN_F32);
+}
+
+bool rn_deferred_has_lost_file(const RnDeferred *self) {
+    return self && self->has_lost_file;
 }
 
 void rn_deferred_free(RnDeferred *self) {

@@ -91,6 +91,7 @@ RnStepper *rn_stepper_new(RnPass *pass, const char *output, RnError *err) {
     stepper->shown[stepper->output->id] = true;
     stepper->beam = USUAL_BEAM;
     rn_tape_init(&stepper->tape, pass->tape.device, pass->tape.profile);
+    stepper->tape.logit_count = rn_axes_channels(&stepper->output->shape.axes);
     /* The decoder takes the memory that the encoder has given back. */
     stepper->tape.heap.lender = &pass->tape.heap;
     pass->tape.heap.is_spacious = !network->params.gradients;

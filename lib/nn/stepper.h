@@ -31,7 +31,7 @@ bool rn_stepper_takes_runs(const RnStepper *stepper);
 int64_t rn_stepper_frames(const RnStepper *stepper, int64_t sequence);
 
 /* Extends parents[i] by labels[i], which makes hypothesis *first + i. Returns the output, [count, classes]; for a
- * transducer, the joint's label input. It may be changed in place, and is valid until the next call of either kind. */
+ * transducer, the joint's label input. It is valid until the next call of either kind. */
 RN_MUST_USE RnTensor *rn_stepper_step(RnStepper *stepper, const int32_t *parents, const int32_t *labels, int64_t count,
                                       int32_t *first, RnError *err);
 /* Has the steps from now on keep a sub-module's output, or no longer. */

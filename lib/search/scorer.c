@@ -1,7 +1,10 @@
 #include "search/scorer.h"
 
+#include "search/digested.h"
+
 /* Rows are taken in runs of about this many elements, so a long recording needs no second copy of its logits. */
 enum { RUN_ELEMENTS = 1 << 20 };
+enum { MOST_FROM_DIGESTS = 32 }; /* best labels, beyond which a heap over all logits is faster */
 
 bool rn_scorer_add_offsets(RnScorer *scorer, const float *offsets, int64_t count, RnError *err) {
     const size_t bytes = (size_t)count * sizeof *offsets;
@@ -10,8 +13,11 @@ bool rn_scorer_add_offsets(RnScorer *scorer, const float *offsets, int64_t count
         scorer->device->memory.download(scorer->device, sums, scorer->offsets, bytes);
     else if (!(scorer->offsets = rn_device_allocate(scorer->device, bytes, err)))
         return false;
-    for (int64_t i = 0; i < count; i++)
+    scorer->largest_offset = -INFINITY;
+    for (int64_t i = 0; i < count; i++) {
         sums[i] += offsets[i];
+        scorer->largest_offset = fmaxf(scorer->largest_offset, sums[i]);
+    }
     scorer->offset_count = count;
     scorer->device->memory.upload(scorer->device, scorer->offsets, sums, bytes);
     return true;
@@ -118,6 +124,21 @@ static void read_run(RnScorer *scorer, const float *logits, const RnScoreRequest
     }
 }
 
+static void read_digests(const RnScorer *scorer, const RnTensor *logits, const RnScoreRequest *request,
+                         const RnScores *scores) {
+    for (int64_t r = 0; r < scores->rows; r++) {
+        const RnDigestedRow row = rn_digested_row(logits, r, scorer->offsets, scorer->largest_offset);
+        rn_digested_best(&row, scores->best, scores->best_labels + r * scores->best,
+                         scores->best_scores + r * scores->best);
+        if (request->column)
+            scores->column[r] = rn_digested_score(&row, *request->column);
+        if (request->picks)
+            scores->picked[r] = rn_digested_score(&row, request->picks[r]);
+        for (int64_t label = 0; request->all && label < row.classes; label++)
+            scores->all[r * row.classes + label] = rn_digested_score(&row, label);
+    }
+}
+
 static bool check_numbers(const float *scores, int64_t rows, int64_t stride, RnError *err) {
     for (int64_t row = 0; row < rows; row++)
         if (isnan(scores[row * stride]))
@@ -139,7 +160,10 @@ bool rn_scorer_read(RnScorer *scorer, const RnTensor *logits, RnScoreRequest req
         (request.durations && !(scores->durations = reserve_host(scorer, rows * request.durations, err))) ||
         !reserve_scratch(scorer, RN_MIN(rows, run) * (classes + request.durations + 2 * best + 1), err))
         return false;
-    for (int64_t first = 0; first < rows; first += run)
+    const bool is_digested = logits->digests && !request.durations && !scorer->renormalise && best <= MOST_FROM_DIGESTS;
+    if (is_digested)
+        read_digests(scorer, logits, &request, scores);
+    for (int64_t first = 0; !is_digested && first < rows; first += run)
         read_run(scorer, logits->data, &request, first, RN_MIN(run, rows - first), scores);
     return rn_device_check(scorer->device, err) && check_numbers(scores->best_scores, rows, best, err);
 }

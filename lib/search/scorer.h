@@ -15,6 +15,7 @@ typedef struct {
     RnDevice *device;
     float *offsets; /* on the device, or NULL: added to each row of log-probabilities */
     int64_t offset_count;
+    float largest_offset;
     bool renormalise; /* after the offsets */
     char *scratch;
     size_t scratch_size;

@@ -6,6 +6,7 @@
 
 typedef struct RnDevice RnDevice;
 typedef struct RnPackedWeights RnPackedWeights; /* kernel/packed.h */
+typedef struct RnDigest RnDigest;               /* likewise */
 
 enum { RN_MAX_STATIC_AXES = 4 };
 
@@ -24,6 +25,7 @@ typedef struct {
     void *data;                    /* [rows, axes...], dense */
     const int32_t *host_labels;    /* of labels that came from the host: a copy there */
     const RnPackedWeights *packed; /* of a parameter that is kept in that form alone: it has no data then */
+    const RnDigest *digests;       /* of logits on a CPU, optional: what their product has noted of them */
     bool stays_plain;              /* of a parameter: in float32 it is never packed, since a kernel reads its data */
     const void *rounded;           /* of a parameter, optional: its copy in bfloat16 */
     int64_t padding;               /* of wide bfloat16 on a GPU: so many unused elements follow each run of channels */

@@ -40,6 +40,10 @@ static bool write_piece(RnPieceQueue *self, const RnPiece *piece, int channel, R
         passage->channel = channel;
         return rn_transcript_add(self->writer, passage, err);
     }
+    if (rn_deferred_has_lost_file(self->transcriber->model->deferred)) {
+        *err = fault; /* no later recording would do better */
+        return false;
+    }
     self->has_failed = true;
     rn_wrap(&fault, "recording \"%s\"", self->tag);
     rn_queue_note_failure(self, &fault);

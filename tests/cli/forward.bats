@@ -320,6 +320,31 @@ check(p * [0, 1, 0, 1], "--top-p", 0.7)
 END
 }
 
+@test "a greedy sample from an output layer takes the likeliest label that may be drawn" {
+    py <<'END'
+labels = ["</s>", *(chr(0x100 + i) for i in range(149))]
+table, weight = random_logits(1, 150, 32), random_logits(2, 32, 150) / 4
+logits = table @ weight
+banned = [int(label) for label in np.argsort(-logits[0])[:3]]
+network = {
+    "last": {"class": "Embedding", "from": "bos:data", "out_dim": 32},
+    "output": {"class": "Linear", "from": "last", "with_bias": False},
+}
+losses = {"ce": {"class": "cross_entropy", "from": "output", "target": "eos:data"}}
+config = {"network": network, "losses": losses, "search": {"prompting": {"suppressed_first": banned}}}
+save_model("wide", {"last.weight": table, "output.weight": weight}, config, {"data": label_key(labels)})
+scores = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+for prompt in [], [7, 90]:
+    path = [0, *(prompt or [int(np.argsort(-logits[0])[3])])]
+    while len(path) <= len(prompt) + 5:
+        path.append(int(logits[path[-1]].argmax()))
+    text = "".join(labels[label] for label in prompt)
+    (row,) = forward("--search", "sample", "--temperature", 0, "--max-length", 5, "--prompt", text, "wide")
+    assert row["classes"] == path[1:]
+    np.testing.assert_allclose(row["score"], scores[path, [*path[1:], 0]].sum(), atol=1e-4)
+END
+}
+
 @test "bare weights take a config, and the vocabulary of its training set" {
     py <<'END'
 Path("bare.safetensors").write_bytes(record({"output.weight": np.log([[1, 1, 98], [98, 1, 1], [1, 98, 1]])}))

@@ -76,6 +76,8 @@ static void run_product(RnCaseRun *t, RnPackedProduct call, RnMatrixForm form, R
     const int64_t width = form.groups * form.columns;
     t->tolerance = (RnTolerance){1e-5 + 5e-7 * (double)rn_matrix_depth(&form), 3e-5, 0};
     call.y = rn_case_output(t, "y", call.rows * width);
+    if (!call.window.in && rn_case_flip(t))
+        call.digests = (RnDigest *)rn_case_output(t, "digests", 2 * call.rows * rn_digest_count(width));
     call.epilogue.bias = rn_case_flip(t) ? rn_case_input(t, width) : NULL;
     call.epilogue.activation = (RnUnaryOp)RN_CASE_PICK(t, RN_IDENTITY, RN_IDENTITY, RN_GELU);
     call.epilogue.residual = rn_case_flip(t) ? rn_case_input(t, call.rows * width) : NULL;

@@ -4,7 +4,10 @@
 #include "base/map.h"
 #include "search/methods/methods.h"
 
-enum { MOST_PROMPT_ROWS = 64 }; /* in a step, beyond one row for each sample */
+enum {
+    MOST_PROMPT_ROWS = 64, /* in a step, beyond one row for each sample */
+    GREEDY_CANDIDATES = 2, /* of which nearly always one may be drawn */
+};
 
 typedef struct {
     int32_t sequence;
@@ -26,7 +29,7 @@ typedef struct {
     Sample *samples;
     size_t total, live_count;
     int32_t *live;
-    int32_t *owners, *parents, *labels; /* by row of the step */
+    int32_t *owners, *parents, *labels, *picks; /* by row of the step */
     int32_t next_hypothesis;
     Choice *choices;
 } Sampler;
@@ -49,36 +52,27 @@ static bool may_draw(const RnSearch *search, int32_t label, bool is_first) {
     return is_allowed && (rn_search_emits(search, label) || ends_sample(search, label));
 }
 
-static int32_t likeliest_label(const RnSearch *search, const float *scores, bool is_first) {
-    int32_t best = search->labels.end;
-    float highest = NAN;
-    for (int32_t label = 0; label < search->head.classes; label++) {
-        if (!(scores[label] <= highest) && may_draw(search, label, is_first)) {
-            best = label;
-            highest = scores[label];
-        }
-    }
-    return best;
-}
-
 static int32_t draw(const Sampler *sampler, const float *scores, bool is_first, double uniform) {
     const RnSearch *search = sampler->search;
     const RnSearchOptions *options = &search->options;
-    const int32_t likeliest = likeliest_label(search, scores, is_first);
-    if (options->temperature == 0)
-        return likeliest;
-    Choice *choices = sampler->choices;
+    Choice *choices = sampler->choices, likeliest = {search->labels.end, NAN, 0};
     size_t count = 0;
-    for (int32_t label = 0; label < search->head.classes; label++)
-        if (may_draw(search, label, is_first))
-            choices[count++] = (Choice){label, scores[label], 0};
+    for (int32_t label = 0; label < search->head.classes; label++) {
+        if (!may_draw(search, label, is_first))
+            continue;
+        choices[count++] = (Choice){label, scores[label], 0};
+        if (!(scores[label] <= likeliest.score))
+            likeliest = choices[count - 1];
+    }
+    if (options->temperature == 0 || count == 0)
+        return likeliest.label;
     if (options->top_k > 0 || options->top_p < 1)
         qsort(choices, count, sizeof *choices, compare_choices);
     if (options->top_k > 0)
         count = RN_MIN(count, (size_t)options->top_k);
     double sum = 0; /* the weights are running sums */
     for (size_t i = 0; i < count; i++)
-        choices[i].weight = sum += exp((choices[i].score - scores[likeliest]) / options->temperature);
+        choices[i].weight = sum += exp((choices[i].score - likeliest.score) / options->temperature);
     while (count > 1 && choices[count - 2].weight >= options->top_p * sum)
         count--;
     size_t drawn = 0;
@@ -87,14 +81,31 @@ static int32_t draw(const Sampler *sampler, const float *scores, bool is_first, 
     return choices[drawn].label;
 }
 
-static int32_t next_label(const Sampler *sampler, const Sample *sample, const float *scores) {
-    const int64_t at = (int64_t)sample->labels.count;
+/* The label that a sample must take at this place, or -1 if it is free. */
+static int32_t forced_label(const RnSearch *search, const Sample *sample, int64_t at) {
     if (at < sample->prompt.length)
         return sample->prompt.labels[at];
-    const bool is_full = at >= rn_search_label_room(sampler->search);
-    if (is_full || at - sample->prompt.length >= rn_search_length_limit(sampler->search, sample->sequence))
-        return sampler->search->labels.end;
-    return draw(sampler, scores, at == 0, rn_random_uniform(sample->key, (uint32_t)at));
+    const bool is_full = at >= rn_search_label_room(search);
+    return is_full || at - sample->prompt.length >= rn_search_length_limit(search, sample->sequence)
+               ? search->labels.end
+               : -1;
+}
+
+/* Its label is -1 if the scores are too few to tell. */
+static Choice choose(const Sampler *sampler, const Sample *sample, const RnScores *scores, int32_t row) {
+    const int64_t at = (int64_t)sample->labels.count;
+    const int32_t forced = forced_label(sampler->search, sample, at);
+    if (forced >= 0)
+        return (Choice){forced, scores->picked[row], 0};
+    if (scores->all) {
+        const float *all = scores->all + row * scores->classes;
+        const int32_t label = draw(sampler, all, at == 0, rn_random_uniform(sample->key, (uint32_t)at));
+        return (Choice){label, all[label], 0};
+    }
+    for (int64_t i = row * scores->best; i < (row + 1) * scores->best; i++)
+        if (may_draw(sampler->search, scores->best_labels[i], at == 0))
+            return (Choice){scores->best_labels[i], scores->best_scores[i], 0};
+    return (Choice){-1, 0, 0};
 }
 
 /* A row for each live sample, and where the decoder allows it, more for those labels of its prompt that follow. */
@@ -108,6 +119,7 @@ static int32_t list_rows(Sampler *sampler) {
             sampler->owners[rows] = sampler->live[i];
             sampler->parents[rows] = j ? sampler->next_hypothesis + rows - 1 : sample->hypothesis;
             sampler->labels[rows] = j ? sample->prompt.labels[at + j - 1] : sample->last_label;
+            sampler->picks[rows] = RN_MAX(forced_label(sampler->search, sample, at + j), 0);
         }
         spare -= more;
     }
@@ -120,15 +132,19 @@ static bool take_step(Sampler *sampler, RnError *err) {
     int32_t first;
     RnScores scores;
     const RnTensor *logits = rn_stepper_step(search->stepper, sampler->parents, sampler->labels, rows, &first, err);
-    if (!logits || !rn_scorer_read(&search->label_scorer, logits, (RnScoreRequest){.all = true}, &scores, err))
+    RnScoreRequest request = {GREEDY_CANDIDATES, .all = search->options.temperature > 0, .picks = sampler->picks};
+    if (!logits || !rn_scorer_read(&search->label_scorer, logits, request, &scores, err))
         return false;
     sampler->next_hypothesis = first + rows;
     sampler->live_count = 0;
     for (int32_t row = 0; row < rows; row++) {
         Sample *sample = &sampler->samples[sampler->owners[row]];
-        const float *next = scores.all + row * scores.classes;
-        const int32_t label = next_label(sampler, sample, next);
-        sample->score += next[label];
+        request.all = request.all || choose(sampler, sample, &scores, row).label < 0;
+        if (request.all && !scores.all && !rn_scorer_read(&search->label_scorer, logits, request, &scores, err))
+            return false;
+        const Choice choice = choose(sampler, sample, &scores, row);
+        const int32_t label = choice.label;
+        sample->score += choice.score;
         if (ends_sample(search, label) && (int64_t)sample->labels.count >= sample->prompt.length)
             continue;
         RN_PUSH(&sample->labels, label);
@@ -152,6 +168,7 @@ static Sampler start(RnSearch *search, size_t per_sequence) {
         .owners = rn_arena_alloc(arena, total + MOST_PROMPT_ROWS, sizeof(int32_t)),
         .parents = rn_arena_alloc(arena, total + MOST_PROMPT_ROWS, sizeof(int32_t)),
         .labels = rn_arena_alloc(arena, total + MOST_PROMPT_ROWS, sizeof(int32_t)),
+        .picks = rn_arena_alloc(arena, total + MOST_PROMPT_ROWS, sizeof(int32_t)),
         .choices = rn_arena_alloc(arena, (size_t)search->head.classes, sizeof(Choice)),
     };
     for (size_t i = 0; i < total; i++) {

@@ -64,10 +64,27 @@ static void windows_take_a_long_sequence_in_stretches(void **state) {
     assert_true(compare_with_whole(nodes, (int64_t[]){300, 25003, 0, 2}, 4) < 0.5);
 }
 
+/* Both would fit one group, where neither would be cut into stretches, and its norm would round otherwise. */
+static void a_long_sequence_has_the_same_bits_in_any_batch(void **state) {
+    (void)state;
+    RnTestNetwork net =
+        network_of("{'output': {'class': 'Sequential', 'from': 'data:audio', 'layers': ["
+                   "{'class': 'Conv1d', 'out_dim': 1024, 'filter_size': 2, 'padding': 'valid'},"
+                   "{'class': 'GroupNormSpatial', 'num_groups': 1024}, {'class': 'Linear', 'out_dim': 2}]}}");
+    RnTestBatch batch = noise((int64_t[]){5000, 100}, 2);
+    RnArray alone[1], together[2];
+    rn_test_outputs(&net, batch.records, 1, "output", alone);
+    const void *expected = rn_arena_copy(rn_test_arena(), alone->data, rn_array_bytes(alone));
+    rn_test_outputs(&net, batch.records, 2, "output", together);
+    assert_memory_equal(expected, together->data, rn_array_bytes(alone));
+    rn_test_batch_free(&batch);
+    rn_test_network_free(&net);
+}
+
 static void a_node_takes_a_few_sequences_at_a_time(void **state) {
     (void)state;
     const char *nodes = "{'output': {'class': 'Sequential', 'from': 'data:audio', 'layers': ["
-                        "{'class': 'Linear', 'out_dim': 4096}, {'class': 'Linear', 'out_dim': 2},"
+                        "{'class': 'Linear', 'out_dim': 8192}, {'class': 'Linear', 'out_dim': 2},"
                         "{'class': 'SelfAttention', 'num_heads': 1}]}}";
     assert_true(compare_with_whole(nodes, (int64_t[]){500, 400, 0, 600, 700, 1}, 6) < 0.5);
 }
@@ -77,7 +94,7 @@ static void statistics_of_the_batch_keep_it_together(void **state) {
     const char *nodes = "{'output': {'class': 'Sequential', 'from': 'data:audio', 'layers': ["
                         "{'class': 'Linear', 'out_dim': 4096}, {'class': 'Linear', 'out_dim': 2},"
                         "{'class': 'BatchNorm', 'track_running_stats': False}]}}";
-    compare_with_whole(nodes, (int64_t[]){1100, 30}, 2);
+    compare_with_whole(nodes, (int64_t[]){2100, 30}, 2);
 }
 
 static void an_error_in_a_later_group_names_its_sequence(void **state) {
@@ -164,6 +181,7 @@ static void a_recurrent_decoder_takes_no_runs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_take_a_long_sequence_in_stretches),
+        cmocka_unit_test(a_long_sequence_has_the_same_bits_in_any_batch),
         cmocka_unit_test(a_node_takes_a_few_sequences_at_a_time),
         cmocka_unit_test(statistics_of_the_batch_keep_it_together),
         cmocka_unit_test(an_error_in_a_later_group_names_its_sequence),

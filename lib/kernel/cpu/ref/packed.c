@@ -2,6 +2,7 @@
 #include "kernel/packed.h"
 #include "kernel/cpu/ref.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -42,6 +43,19 @@ static void read_inputs(const RnDevice *device, const RnPackedProduct *call, int
         round_block(plain + i, weights->input_norm, inputs + i);
 }
 
+static void digest_row(const float *y, int64_t columns, RnDigest *digests) {
+    for (int64_t first = 0; first < columns; first += RN_DIGEST_COLUMNS) {
+        const int64_t end = RN_MIN(first + RN_DIGEST_COLUMNS, columns);
+        float largest = -FLT_MAX;
+        for (int64_t c = first; c < end; c++)
+            largest = fmaxf(largest, y[c]);
+        double sum = 0;
+        for (int64_t c = first; c < end; c++)
+            sum += exp((double)y[c] - largest);
+        *digests++ = (RnDigest){largest, (float)sum};
+    }
+}
+
 static void multiply(RnDevice *device, const RnPackedProduct *call) {
     const RnPackedWeights *weights = call->weights;
     const RnMatrixForm *form = &weights->form;
@@ -61,6 +75,8 @@ static void multiply(RnDevice *device, const RnPackedProduct *call) {
             sum *= weights->scales ? weights->scales[column] : 1;
             rn_ref_finish(&call->epilogue, (RnTarget){call->y, false}, width, width, row, column, sum);
         }
+        if (call->digests)
+            digest_row(call->y + row * width, width, call->digests + row * rn_digest_count(width));
     }
 }
 

@@ -2,13 +2,17 @@
 #include "kernel/cpu/packed_product.h"
 
 #include "kernel/cpu/product.h"
+#include "kernel/cpu/simd/rows.h"
+
+#include <float.h>
 
 enum {
     FEWEST_PANELS = 4, /* that pay for preparing another thread's chunk again */
     RUN = RN_SUMS_COLUMNS / RN_PACKED_COLUMNS,
 };
+_Static_assert(FEWEST_PANELS *RN_PACKED_COLUMNS >= RN_DIGEST_COLUMNS, "a run is at least an item");
 
-/* An item of work is as many panels as a tile takes, for one group and one chunk. */
+/* An item of work is as many panels as a tile or a digest takes, for one group and one chunk. */
 typedef struct {
     const RnPackedProduct *call;
     RnOverlap overlap;
@@ -16,7 +20,7 @@ typedef struct {
     RnPackedPass passes[RN_PAIR_PASSES];
     int pass_count;
     int64_t strips, chunks, most_strips; /* the last of one chunk */
-    int64_t tiles;                       /* across a group */
+    int64_t item_panels, items;          /* across a group */
     char *scratch;                       /* for each thread */
     size_t scratch_bytes;
 } Plan;
@@ -99,10 +103,23 @@ static void finish(const RnPackedProduct *call, int64_t group, RnRange panels, i
     RN_PER_ISA(finish_block)(&last, sums, RN_SUMS_STRIDE, rows, count);
 }
 
+static void digest(const RnPackedProduct *call, RnRange panels, int64_t row) {
+    const int64_t columns = call->weights->form.columns, end = RN_MIN(panels.end * RN_PACKED_COLUMNS, columns);
+    for (int64_t first = panels.begin * RN_PACKED_COLUMNS; first < end; first += RN_DIGEST_COLUMNS) {
+        const float *logits = call->y + row * columns + first;
+        const int64_t count = RN_MIN(RN_DIGEST_COLUMNS, end - first);
+        const float largest = fmaxf(rn_row_largest(logits, count), -FLT_MAX);
+        call->digests[row * rn_digest_count(columns) + first / RN_DIGEST_COLUMNS] =
+            (RnDigest){largest, rn_row_sum_exp(logits, count, largest, NULL)};
+    }
+}
+
 static void multiply_rows(const Plan *plan, const Chunk *chunk, RnRange panels) {
     const RnPackedRows *part = chunk->parts;
     RN_PER_ISA(add_up)(plan->passes, part, panels);
     finish(plan->call, part->group, panels, chunk->first_row, part->rows, part->sums);
+    for (int64_t r = 0; plan->call->digests && r < part->rows; r++)
+        digest(plan->call, panels, chunk->first_row + r);
 }
 
 static void multiply_pairs(const Plan *plan, const Chunk *chunk, RnRange panels) {
@@ -122,19 +139,19 @@ static void multiply_pairs(const Plan *plan, const Chunk *chunk, RnRange panels)
 
 static void work(const void *context, RnRange span, RnClaim *claim) {
     const Plan *plan = context;
-    const int64_t tile_panels = plan->passes->tile_panels;
-    const int64_t run = (plan->passes->has_few_rows ? FEWEST_PANELS : RUN) / tile_panels;
+    const int64_t size = plan->item_panels;
+    const int64_t run = (plan->passes->has_few_rows ? FEWEST_PANELS : RUN) / size;
     const int64_t all = rn_packed_panels(plan->call->weights);
     Chunk chunk = {0};
     carve(plan, &chunk, plan->scratch + (size_t)span.piece * plan->scratch_bytes);
     for (int64_t item = span.begin;;) {
-        const int64_t first = item % plan->tiles;
-        const int64_t end = rn_claim_up_to(claim, item + RN_MIN(run, plan->tiles - first));
+        const int64_t first = item % plan->items;
+        const int64_t end = rn_claim_up_to(claim, item + RN_MIN(run, plan->items - first));
         if (end <= item)
             return;
         if (item == span.begin || first == 0)
-            prepare_chunk(plan, &chunk, item / plan->tiles);
-        const RnRange panels = {first * tile_panels, RN_MIN((first + end - item) * tile_panels, all), 0};
+            prepare_chunk(plan, &chunk, item / plan->items);
+        const RnRange panels = {first * size, RN_MIN((first + end - item) * size, all), 0};
         (plan->overlap.pairs ? multiply_pairs : multiply_rows)(plan, &chunk, panels);
         item = end;
     }
@@ -162,7 +179,8 @@ static Plan make_plan(const RnDevice *device, const RnPackedProduct *call) {
     plan.strips = rn_divide_up(plan.rows, RN_STRIP_ROWS);
     plan.chunks = rn_divide_up(plan.rows, RN_CHUNK_ROWS);
     plan.most_strips = rn_divide_up(plan.strips, plan.chunks);
-    plan.tiles = rn_divide_up(rn_packed_panels(weights), plan.passes->tile_panels);
+    plan.item_panels = call->digests ? RN_DIGEST_COLUMNS / RN_PACKED_COLUMNS : plan.passes->tile_panels;
+    plan.items = rn_divide_up(rn_packed_panels(weights), plan.item_panels);
     plan.scratch_bytes = carve(&plan, &(Chunk){0}, NULL);
     return plan;
 }
@@ -171,12 +189,12 @@ static void multiply(RnDevice *device, const RnPackedProduct *call) {
     if (call->rows == 0)
         return;
     Plan plan = make_plan(device, call);
-    const int64_t items = call->weights->form.groups * plan.chunks * plan.tiles;
-    const int64_t words = rn_packed_lines(call->weights) * plan.passes->tile_panels * RN_PACKED_COLUMNS;
+    const int64_t items = call->weights->form.groups * plan.chunks * plan.items;
+    const int64_t words = rn_packed_lines(call->weights) * plan.item_panels * RN_PACKED_COLUMNS;
     const int64_t cost = (call->rows / plan.chunks + 4) * words / 8;
     plan.scratch = rn_device_workspace(device, (size_t)rn_parallel_pieces(device, items, cost) * plan.scratch_bytes);
     /* Few rows are quickly prepared again, and their threads are held up unevenly by the memory. */
-    const int64_t fewest = plan.passes->has_few_rows ? 1 : FEWEST_PANELS / plan.passes->tile_panels;
+    const int64_t fewest = plan.passes->has_few_rows ? 1 : FEWEST_PANELS / plan.item_panels;
     if (plan.scratch)
         rn_parallel_claim(device, items, cost, fewest, work, &plan);
 }

@@ -1,0 +1,161 @@
+/* Matrices that stay in their file at first give the right products, or an error if the file has changed. */
+#include "support/test.h"
+
+#include "kernel/cpu/cpu.h"
+#include "model/model.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { ROWS = 20, IN = 96, HIDDEN = 1024, OUT = 16, MANY_RUNS = 6 };
+
+static RnError err;
+static float x[ROWS][IN], first[IN][HIDDEN], second[HIDDEN][OUT];
+static const char *path;
+static RnDevice *device;
+static RnModel *model;
+
+static void draw(float *values, size_t count, uint64_t key) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = rn_random_uniform(key, (uint32_t)i) - 0.5f;
+}
+
+static void save(void) {
+    static const char config[] =
+        "{\"network\": {\"hidden\": {\"class\": \"Linear\", \"from\": \"data\", \"out_dim\": 1024, \"with_bias\": false},"
+        "\"output\": {\"class\": \"Linear\", \"from\": \"hidden\", \"out_dim\": 16, \"with_bias\": false}}}";
+    static const char keys[] = "{\"data\": {\"dim\": 96}}";
+    RnRecord contents = {0};
+    rn_record_set_text(&contents, "rn.config", config, strlen(config));
+    rn_record_set_text(&contents, "rn.extern_data", keys, strlen(keys));
+    rn_record_add(&contents, "hidden.weight", (RnArray){RN_F32, 2, {IN, HIDDEN}, first});
+    rn_record_add(&contents, "output.weight", (RnArray){RN_F32, 2, {HIDDEN, OUT}, second});
+    assert_ok(rn_ckpt_save(&contents, path, &err), err);
+    rn_record_free(&contents);
+}
+
+static int set_up(void **state) {
+    static int number;
+    (void)state;
+    path = rn_test_path(rn_arena_format(rn_test_arena(), "%d.safetensors", number++));
+    draw(*x, (size_t)ROWS * IN, 1);
+    draw(*first, (size_t)IN * HIDDEN, 2);
+    draw(*second, (size_t)HIDDEN * OUT, 3);
+    device = rn_cpu_open(rn_cpu_table(0), 3, RN_PRECISION_FLOAT32);
+    return 0;
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    rn_model_free(model);
+    rn_device_close(device);
+    return 0;
+}
+
+static bool load(void) {
+    model = rn_model_open(&(RnModelSource){path, .may_be_brief = true}, &err);
+    return model && rn_model_load(model, NULL, device, &err);
+}
+
+/* NULL after a failure. */
+static const RnTensor *run(void) {
+    RnRecord record = {0};
+    rn_record_set_tag(&record, "only");
+    rn_record_add(&record, "data", (RnArray){RN_F32, 2, {ROWS, IN}, x});
+    rn_pass_begin(model->pass, &record, 1, &(RnPassMode){0});
+    const RnTensor *y = rn_pass_output(model->pass, "output", &err);
+    rn_record_free(&record);
+    return y;
+}
+
+static void assert_right_runs(int count) {
+    double exact[ROWS][OUT] = {{0}};
+    for (int r = 0; r < ROWS; r++) {
+        for (int h = 0; h < HIDDEN; h++) {
+            double hidden = 0;
+            for (int i = 0; i < IN; i++)
+                hidden += (double)x[r][i] * first[i][h];
+            for (int c = 0; c < OUT; c++)
+                exact[r][c] += hidden * second[h][c];
+        }
+    }
+    for (int done = 0; done < count; done++) {
+        const RnTensor *y = run();
+        assert_ok(y, err);
+        for (int i = 0; i < ROWS * OUT; i++)
+            assert_near(((const float *)y->data)[i], exact[i / OUT][i % OUT], 1e-4);
+    }
+}
+
+static void overwrite_last_weight(void) {
+    const float other = 7;
+    const int descriptor = open(path, O_WRONLY);
+    const off_t end = lseek(descriptor, 0, SEEK_END);
+    assert_int_equal(pwrite(descriptor, &other, sizeof other, end - (off_t)sizeof other), sizeof other);
+    close(descriptor);
+}
+
+static void products_are_right_before_and_after_the_matrices_move_in(void **state) {
+    (void)state;
+    save();
+    assert_ok(load(), err);
+    assert_right_runs(MANY_RUNS);
+    overwrite_last_weight();
+    assert_right_runs(1);
+}
+
+static void a_file_may_be_removed_or_renamed_over(void **state) {
+    (void)state;
+    save();
+    assert_ok(load(), err);
+    assert_int_equal(rename(rn_test_file("newer", "other bytes"), path), 0);
+    assert_right_runs(MANY_RUNS);
+}
+
+static void a_file_that_is_written_over_is_an_error_however_often_it_is_tried(void **state) {
+    (void)state;
+    save();
+    assert_ok(load(), err);
+    assert_right_runs(1);
+    overwrite_last_weight();
+    for (int i = 0; i < MANY_RUNS; i++)
+        assert_fails(run(), err, path, "has changed");
+    assert_true(rn_deferred_has_lost_file(model->deferred));
+}
+
+static void a_file_that_is_cut_is_an_error(void **state) {
+    (void)state;
+    save();
+    assert_ok(load(), err);
+    assert_int_equal(truncate(path, 5000), 0);
+    assert_fails(run(), err, path, "has changed");
+}
+
+static void damage_is_found_in_loading(void **state) {
+    (void)state;
+    save();
+    overwrite_last_weight();
+    assert_fails(load(), err, "damaged", "checksum");
+}
+
+static void a_weight_that_is_not_finite_is_found_in_loading(void **state) {
+    (void)state;
+    first[IN - 1][3] = INFINITY;
+    save();
+    assert_fails(load(), err, "hidden.weight", "NaN or infinity");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(products_are_right_before_and_after_the_matrices_move_in, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_file_may_be_removed_or_renamed_over, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_file_that_is_written_over_is_an_error_however_often_it_is_tried, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_file_that_is_cut_is_an_error, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(damage_is_found_in_loading, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_weight_that_is_not_finite_is_found_in_loading, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
