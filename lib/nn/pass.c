@@ -53,6 +53,7 @@ void rn_pass_begin(RnPass *pass, const RnRecord *records, size_t count, const Rn
     tape->recording = mode->training && params->gradients;
     tape->check_finite = mode->check_finite;
     choose_dtypes(tape, params);
+    tape->heap.is_spacious = !params->gradients;
     tape->random_key = rn_random_fold(rn_random_fold(0, mode->seed), (uint64_t)mode->step);
     for (size_t i = 0; i < params->list.count; i++)
         params->list.items[i]->tensor.pending_uses = 0;

@@ -94,7 +94,6 @@ RnStepper *rn_stepper_new(RnPass *pass, const char *output, RnError *err) {
     stepper->tape.logit_count = rn_axes_channels(&stepper->output->shape.axes);
     /* The decoder takes the memory that the encoder has given back. */
     stepper->tape.heap.lender = &pass->tape.heap;
-    pass->tape.heap.is_spacious = !network->params.gradients;
     if (!is_lattice(stepper->output))
         stepper->result = stepper->output;
     if (find_inside(stepper, err) && (stepper->result || find_joint(stepper, stepper->output, err)))
