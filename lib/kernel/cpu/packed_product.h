@@ -78,6 +78,8 @@ typedef struct {
     float *sums; /* with RN_SUMS_STRIDE, and whole strips */
     bool adds;
     uint32_t *room; /* for a tile's weights in floats */
+    const float *y; /* optional: where the group's results for these rows will go */
+    int64_t y_stride;
 } RnPackedRows;
 /* For panels of at most RN_SUMS_COLUMNS. */
 void RN_PER_ISA(add_up)(const RnPackedPass *pass, const RnPackedRows *rows, RnRange panels);

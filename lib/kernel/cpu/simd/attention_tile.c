@@ -1,6 +1,6 @@
 #include "kernel/cpu/simd/attention_tile.h"
 
-enum { PRODUCT_ROWS = 6, PRODUCT_VECTORS = RN_REGISTERS == 32 ? 4 : 2 };
+enum { PRODUCT_ROWS = 6, PRODUCT_VECTORS = RN_REGISTERS == 32 ? 4 : 2, STEPS_AHEAD = 8 };
 
 RN_INLINE void multiply_in_registers(const RnTileProduct *p, int64_t row, int rows, int64_t column, int vectors) {
     const int64_t a_row_stride = p->a_row_stride, a_depth_stride = p->a_depth_stride;
@@ -13,6 +13,7 @@ RN_INLINE void multiply_in_registers(const RnTileProduct *p, int64_t row, int ro
         sums[i / vectors][i % vectors] = rn_vec_zero();
     for (int64_t k = p->depth; k > 0; k--, a += a_depth_stride, b += b_stride) {
         RnVec factors[PRODUCT_VECTORS];
+        __builtin_prefetch(b + STEPS_AHEAD * b_stride);
         RN_UNROLL
         for (int v = 0; v < vectors; v++)
             factors[v] = rn_vec_load(b + v * RN_LANES);

@@ -48,8 +48,18 @@ typedef struct {
     RnPackedTileKernel *full, *last;
 } Kernels;
 
+/* A few lines before each tile of the last round, so that the epilogue's stores find them in the cache. */
+RN_INLINE const float *fetch_results(const float *y, int64_t stride, int64_t next_panel) {
+    for (int r = 0; r < RN_STRIP_ROWS; r++, y += stride) {
+        __builtin_prefetch(y, 0, 2);
+        if (RN_LANES == RN_PACKED_COLUMNS)
+            __builtin_prefetch(y + next_panel, 0, 2);
+    }
+    return y;
+}
+
 static void multiply_strips(const RnPackedPass *pass, const RnPackedRows *rows, Kernels kernels, int64_t line,
-                            RnPackedTile tile) {
+                            const float *y, RnPackedTile tile) {
     const float *factors = pass->weights->input_factors;
     if (pass->tile_arithmetic != pass->arithmetic)
         RN_PER_ISA(widen_tile)(&tile, (int)pass->tile_panels, rows->room);
@@ -57,6 +67,8 @@ static void multiply_strips(const RnPackedPass *pass, const RnPackedRows *rows, 
         RN_PER_ISA(join_tile)
     (&tile, (int)pass->tile_panels, pass->joined_line, factors ? factors + line : NULL, rows->room);
     for (int64_t left = rows->rows; left > 0; left -= RN_STRIP_ROWS) {
+        if (y)
+            y = fetch_results(y, rows->y_stride, tile.next_sums);
         (left > RN_STRIP_ROWS ? kernels.full : kernels.last)(&tile);
         tile.strip += pass->strip_words;
         tile.sums += RN_STRIP_ROWS * RN_SUMS_STRIDE;
@@ -93,7 +105,9 @@ void RN_PER_ISA(add_up)(const RnPackedPass *pass, const RnPackedRows *rows, RnRa
             tile.sums = rows->sums + i * RN_PACKED_COLUMNS;
             tile.ahead = (const char *)(first + (pass->has_few_rows ? at + LEAD : next));
             tile.ahead_panel = tile.next_panel * (int64_t)sizeof *first;
-            multiply_strips(pass, rows, kernels, line, tile);
+            const bool ends_sums = rows->y && end == lines && !pass->has_few_rows;
+            multiply_strips(pass, rows, kernels, line,
+                            ends_sums ? rows->y + (panels.begin + i) * RN_PACKED_COLUMNS : NULL, tile);
         }
     }
 }

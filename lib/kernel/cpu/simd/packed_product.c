@@ -51,9 +51,11 @@ static size_t carve(const Plan *plan, Chunk *chunk, char *scratch) {
     return carver.used;
 }
 
-static void prepare_rows(const Plan *plan, const Chunk *chunk) {
+static void prepare_rows(const Plan *plan, Chunk *chunk) {
     const RnPackedWeights *weights = plan->call->weights;
-    const RnPackedRows *part = chunk->parts;
+    RnPackedRows *part = chunk->parts;
+    part->y_stride = weights->form.groups * weights->form.columns;
+    part->y = plan->call->y + chunk->first_row * part->y_stride + part->group * weights->form.columns;
     uint32_t *strip = part->strips;
     for (int64_t first = 0; first < part->rows; first += RN_STRIP_ROWS, strip += plan->passes->strip_words) {
         const float *rows[RN_STRIP_ROWS];
@@ -66,7 +68,7 @@ static void prepare_rows(const Plan *plan, const Chunk *chunk) {
     }
 }
 
-static void prepare_pairs(const Plan *plan, const Chunk *chunk) {
+static void prepare_pairs(const Plan *plan, Chunk *chunk) {
     const int64_t count = chunk->parts->rows;
     rn_overlap_list(plan->call, &plan->overlap, chunk->first_row, count, chunk->pairs);
     for (int64_t first = 0; first < count; first += RN_STRIP_ROWS) {
