@@ -22,7 +22,8 @@ typedef struct {
     bool (*verify)(void *context, RnError *err);
     void *context;
     bool is_concurrent; /* several threads may stream different tensors at once */
-    /* May be NULL. The tensors that it finds are all in the same file. */
+    /* May be NULL. The tensors that it finds are all in one file, and are streamed in whole 4 KiB up to
+     * their last piece. */
     bool (*locate)(void *context, size_t tensor, RnCkptPlace *place);
 } RnCkptSource;
 

@@ -6,8 +6,8 @@
  *     first  = s (W_head + W_tail) + (head - s) W_head + middle W_middle
  *     second = s (W_head + W_tail) + (tail - s) W_tail + middle W_middle
  *
- * Each row still reads only its own window, and no channel is added to another, so the error stays that of a plain sum.
- * Rows are paired from the start of their sequence, so the batch does not matter. */
+ * Each row still reads only its own window, and no channel is added to another, so an outlier costs only the rows that
+ * see it any precision. Rows are paired from the start of their sequence, so the other sequences do not matter. */
 #pragma once
 
 #include "kernel/packed.h"

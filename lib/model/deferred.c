@@ -2,7 +2,9 @@
 
 #include "base/file.h"
 #include "kernel/cpu/parallel.h"
+#include "kernel/random.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,15 +12,15 @@
 enum {
     PASSING_USES = 3,            /* together they cost about as much as memory of a matrix's own */
     BAND_ROWS = RN_PACKED_BLOCK, /* that are read at a time, and stay in the cache until they are packed */
+    CELL_BYTES = BAND_ROWS * RN_PACKED_COLUMNS * sizeof(float), /* the smallest band, which divides all others */
 };
-
-typedef uint32_t __attribute__((may_alias, aligned(1))) Word;
 
 typedef struct {
     RnDeferred *owner;
     const RnPackedWeights *weights;
     uint64_t start; /* in the file */
-    uint32_t sum;   /* of its values' bits */
+    uint64_t sum;   /* of hash_at() all its bytes */
+    size_t noted_bytes;
     int uses;
 } Matrix;
 
@@ -34,7 +36,7 @@ struct RnDeferred {
 
 typedef struct {
     uint32_t *band;
-    uint32_t sum;
+    uint64_t sum;
     RnError err;
 } Reader;
 
@@ -44,31 +46,32 @@ typedef struct {
     Reader *readers; /* for each thread */
 } Reading;
 
-static uint32_t sum_of(const Word *words, int64_t count) {
-    uint32_t sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t i = 0; i < count; i++)
-        sum += words[i];
-    return sum;
+/* Tells other weights, or the same in other cells, in a third of XXH3's time. The bytes may be cut between any cells.
+ */
+static uint64_t hash_at(size_t offset, const void *bytes, size_t size) {
+    typedef uint64_t __attribute__((may_alias, aligned(1))) Pair;
+    uint64_t hash = 0;
+    for (size_t done = 0; done < size; done += CELL_BYTES) {
+        const Pair *cell = (const Pair *)((const char *)bytes + done);
+        uint64_t sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(8)
+        for (size_t i = 0; i < CELL_BYTES / sizeof *cell; i++)
+            sum += cell[i];
+        hash += rn_random_fold(sum, offset + done);
+    }
+    return hash;
 }
 
-/* Returns sum_of() the band. */
-static uint32_t pack_band(const RnPackedWeights *to, int64_t first_row, const uint32_t *band) {
+static void pack_band(const RnPackedWeights *to, int64_t first_row, const uint32_t *band) {
     const int64_t columns = to->form.columns, bank = rn_packed_bank_words(to), panel_words = rn_packed_panel_words(to);
     uint32_t *panel = to->words + rn_packed_line_at(bank, (size_t)first_row);
-    uint32_t sums[RN_PACKED_COLUMNS] = {0};
     for (int64_t column = 0; column < columns; column += RN_PACKED_COLUMNS, panel += panel_words) {
         for (size_t row = 0; row < BAND_ROWS; row++) {
-            const uint32_t *from = band + (int64_t)row * columns + column;
             uint32_t *line = panel + rn_packed_line_at(bank, row);
             __builtin_prefetch(line + panel_words, 1);
-            memcpy(line, from, sizeof sums);
-#pragma GCC unroll 16
-            for (int c = 0; c < RN_PACKED_COLUMNS; c++)
-                sums[c] += from[c];
+            memcpy(line, band + (int64_t)row * columns + column, RN_PACKED_COLUMNS * sizeof *line);
         }
     }
-    return sum_of(sums, RN_PACKED_COLUMNS);
 }
 
 static void read_bands(const void *context, RnRange bands) {
@@ -81,18 +84,20 @@ static void read_bands(const void *context, RnRange bands) {
         const uint64_t start = matrix->start + (uint64_t)band * size;
         if (!rn_descriptor_read_at(matrix->owner->descriptor, start, reader->band, size, &reader->err))
             return;
-        reader->sum += pack_band(&reading->to, band * BAND_ROWS, reader->band);
+        reader->sum += hash_at((size_t)band * size, reader->band, size);
+        pack_band(&reading->to, band * BAND_ROWS, reader->band);
     }
 }
 
 static bool check_readers(const Reading *reading, int count, RnError *err) {
-    uint32_t sum = 0;
+    const char *path = reading->matrix->owner->path;
+    uint64_t sum = 0;
     for (const Reader *reader = reading->readers; reader < reading->readers + count; reader++) {
         if (reader->err.kind != RN_ERROR_NONE)
-            return rn_fail(err, "%s", reader->err.message);
+            return rn_fail(err, "%s: cannot get the weights again: %s", path, reader->err.message);
         sum += reader->sum;
     }
-    return sum == reading->matrix->sum || rn_fail(err, "it has other weights now");
+    return sum == reading->matrix->sum || rn_fail(err, "%s has changed since this run opened it", path);
 }
 
 static bool read_matrix(const Matrix *matrix, uint32_t *words, RnError *err) {
@@ -109,8 +114,8 @@ static bool read_matrix(const Matrix *matrix, uint32_t *words, RnError *err) {
     rn_parallel_for(device, bands, count, read_bands, &reading);
     const bool ok = check_readers(&reading, threads, err);
     free(reading.readers);
-    matrix->owner->has_lost_file |= !ok;
-    return ok || rn_wrap(err, "%s has changed since this run opened it", matrix->owner->path);
+    matrix->owner->has_lost_file = !ok;
+    return ok;
 }
 
 static uint32_t *shared_block(RnDeferred *self, RnError *err) {
@@ -163,7 +168,10 @@ void rn_deferred_add(RnDeferred *self, RnPackedWeights *weights, const RnCkptSou
 
 bool rn_deferred_note(const RnPackedWeights *weights, const void *values, int64_t count) {
     Matrix *matrix = weights->fetch_context;
-    matrix->sum += sum_of(values, count);
+    const size_t size = (size_t)count * sizeof(float);
+    assert(size % CELL_BYTES == 0);
+    matrix->sum += hash_at(matrix->noted_bytes, values, size);
+    matrix->noted_bytes += size;
     return rn_words_are_finite(values, count, RN_F32);
 }
 

@@ -15,5 +15,5 @@ void rn_deferred_add(RnDeferred *deferred, RnPackedWeights *weights, const RnCkp
 /* Such weights are shown all their values once, from the stream whose checksum is verified. False if one is not finite.
  * A file that later gives other values makes `fetch` fail. */
 RN_MUST_USE bool rn_deferred_note(const RnPackedWeights *weights, const void *values, int64_t count);
-bool rn_deferred_has_lost_file(const RnDeferred *deferred); /* whether that has happened. Accepts NULL. */
+bool rn_deferred_has_lost_file(const RnDeferred *deferred); /* whether the last one did. Accepts NULL. */
 void rn_deferred_free(RnDeferred *deferred);                /* accepts NULL */

@@ -125,12 +125,25 @@ static void a_file_that_is_written_over_is_an_error_however_often_it_is_tried(vo
     assert_true(rn_deferred_has_lost_file(model->deferred));
 }
 
+static void the_same_weights_in_another_order_are_an_error(void **state) {
+    (void)state;
+    save();
+    assert_ok(load(), err);
+    const size_t half = sizeof second / 2;
+    const int descriptor = open(path, O_WRONLY);
+    assert_true(lseek(descriptor, -(off_t)sizeof second, SEEK_END) > 0);
+    assert_int_equal(write(descriptor, (const char *)second + half, half), half);
+    assert_int_equal(write(descriptor, second, half), half);
+    close(descriptor);
+    assert_fails(run(), err, path, "has changed");
+}
+
 static void a_file_that_is_cut_is_an_error(void **state) {
     (void)state;
     save();
     assert_ok(load(), err);
     assert_int_equal(truncate(path, 5000), 0);
-    assert_fails(run(), err, path, "has changed");
+    assert_fails(run(), err, path, "cannot get the weights again");
 }
 
 static void damage_is_found_in_loading(void **state) {
@@ -153,6 +166,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_file_may_be_removed_or_renamed_over, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_file_that_is_written_over_is_an_error_however_often_it_is_tried, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(the_same_weights_in_another_order_are_an_error, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_file_that_is_cut_is_an_error, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_is_found_in_loading, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_weight_that_is_not_finite_is_found_in_loading, set_up, tear_down),
