@@ -46,8 +46,7 @@ typedef struct {
     Reader *readers; /* for each thread */
 } Reading;
 
-/* Tells other weights, or the same in other cells, in a third of XXH3's time. The bytes may be cut between any cells.
- */
+/* Tells other weights, or the same in other cells, in under half of XXH3's time. Bytes may be cut between cells. */
 static uint64_t hash_at(size_t offset, const void *bytes, size_t size) {
     typedef uint64_t __attribute__((may_alias, aligned(1))) Pair;
     uint64_t hash = 0;

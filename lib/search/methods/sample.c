@@ -86,9 +86,8 @@ static int32_t forced_label(const RnSearch *search, const Sample *sample, int64_
     if (at < sample->prompt.length)
         return sample->prompt.labels[at];
     const bool is_full = at >= rn_search_label_room(search);
-    return is_full || at - sample->prompt.length >= rn_search_length_limit(search, sample->sequence)
-               ? search->labels.end
-               : -1;
+    const bool is_long = at - sample->prompt.length >= rn_search_length_limit(search, sample->sequence);
+    return is_full || is_long ? search->labels.end : -1;
 }
 
 /* Its label is -1 if the scores are too few to tell. */

@@ -60,12 +60,12 @@ RN_INLINE const float *fetch_results(const float *y, int64_t stride, int64_t nex
 
 static void multiply_strips(const RnPackedPass *pass, const RnPackedRows *rows, Kernels kernels, int64_t line,
                             const float *y, RnPackedTile tile) {
-    const float *factors = pass->weights->input_factors;
+    const float *factors = pass->weights->input_factors ? pass->weights->input_factors + line : NULL;
+    const int panels = (int)pass->tile_panels;
     if (pass->tile_arithmetic != pass->arithmetic)
-        RN_PER_ISA(widen_tile)(&tile, (int)pass->tile_panels, rows->room);
+        RN_PER_ISA(widen_tile)(&tile, panels, rows->room);
     if (pass->joined_line)
-        RN_PER_ISA(join_tile)
-    (&tile, (int)pass->tile_panels, pass->joined_line, factors ? factors + line : NULL, rows->room);
+        RN_PER_ISA(join_tile)(&tile, panels, pass->joined_line, factors, rows->room);
     for (int64_t left = rows->rows; left > 0; left -= RN_STRIP_ROWS) {
         if (y)
             y = fetch_results(y, rows->y_stride, tile.next_sums);

@@ -70,13 +70,14 @@ static void prepare_rows(const Plan *plan, Chunk *chunk) {
 
 static void prepare_pairs(const Plan *plan, Chunk *chunk) {
     const int64_t count = chunk->parts->rows;
+    const int64_t group = chunk->parts->group;
     rn_overlap_list(plan->call, &plan->overlap, chunk->first_row, count, chunk->pairs);
     for (int64_t first = 0; first < count; first += RN_STRIP_ROWS) {
         uint32_t *strips[RN_PAIR_PASSES];
         for (int i = 0; i < RN_PAIR_PASSES; i++)
             strips[i] = chunk->parts[i].strips + first / RN_STRIP_ROWS * plan->passes[i].strip_words;
-        RN_PER_ISA(prepare_pairs)
-        (plan->call, &plan->overlap, chunk->pairs + first, count - first, chunk->parts->group, strips, chunk->windows);
+        const RnRowPair *pairs = chunk->pairs + first;
+        RN_PER_ISA(prepare_pairs)(plan->call, &plan->overlap, pairs, count - first, group, strips, chunk->windows);
     }
 }
 
