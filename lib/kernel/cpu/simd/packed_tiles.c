@@ -26,11 +26,14 @@ RN_INLINE float *sums_at(const RnPackedTile *tile, int r, int v) {
     return tile->sums + r * RN_SUMS_STRIDE + v / PANEL_VECTORS * tile->next_sums + v % PANEL_VECTORS * RN_LANES;
 }
 
-RN_INLINE void next_line(RnPackedTile *tile, int bank, int vectors) {
+RN_INLINE void fetch_line(const RnPackedTile *tile, int bank, int vectors) {
     const char *ahead = tile->ahead + bank * tile->ahead_bank;
     __builtin_prefetch(ahead, 0, 2);
     if (vectors > PANEL_VECTORS)
         __builtin_prefetch(ahead + tile->ahead_panel, 0, 2);
+}
+
+RN_INLINE void next_line(RnPackedTile *tile, int bank) {
     if (bank < RN_PACKED_BANKS - 1)
         return;
     tile->ahead += tile->ahead_step;
@@ -55,40 +58,81 @@ RN_INLINE void multiply_floats(int rows, int vectors, int halves, MultiplyAdd *m
                 FOR_EACH_VECTOR sums[r][v] = multiply_add(input, weights[v], sums[r][v]);
             }
             __asm__ volatile("" ::: "memory"); /* loading the words again leaves registers for the sums */
-            if (half == halves - 1)
-                next_line(&tile, bank, vectors);
+            if (half == halves - 1) {
+                fetch_line(&tile, bank, vectors);
+                next_line(&tile, bank);
+            }
         }
     }
     FOR_EACH_ROW FOR_EACH_VECTOR rn_vec_store(sums_at(&tile, r, v), sums[r][v]);
 }
 
+/* Leaves the strip at the block's scales. */
+RN_INLINE void sum_block(int rows, int vectors, AddBytes *add, bool fetches, RnPackedTile *tile,
+                         RnBits sums[RN_STRIP_ROWS][MOST_VECTORS]) {
+    RnBits weights[MOST_VECTORS];
+    FOR_EACH_ROW FOR_EACH_VECTOR sums[r][v] = load_input(tile, r);
+    tile->strip += RN_STRIP_ROWS;
+    RN_UNROLL
+    for (int line = 0; line < RN_BLOCK_LINES; line++, tile->strip += RN_STRIP_ROWS) {
+        const int bank = line % RN_PACKED_BANKS;
+        FOR_EACH_VECTOR weights[v] = load_weights(tile, bank, v);
+        FOR_EACH_ROW {
+            const RnBits input = load_input(tile, r);
+            FOR_EACH_VECTOR sums[r][v] = add(sums[r][v], weights[v], input);
+            FOR_EACH_VECTOR RN_KEEP_IN_REGISTER(sums[r][v]);
+        }
+        if (fetches)
+            fetch_line(tile, bank, vectors);
+        next_line(tile, bank);
+    }
+}
+
 /* The registers hold the integer sums of one block, and the float sums stay in memory. */
-RN_INLINE void multiply_bytes(int rows, int vectors, AddBytes *add, Total *total, RnPackedTile tile) {
+RN_INLINE void multiply_bytes_into_memory(int rows, int vectors, AddBytes *add, Total *total, RnPackedTile tile) {
     if (!tile.adds)
         FOR_EACH_ROW FOR_EACH_VECTOR rn_vec_store(sums_at(&tile, r, v), rn_vec_zero());
-    for (int64_t left = tile.lines; left > 0; left -= RN_BLOCK_LINES) {
-        RnBits sums[RN_STRIP_ROWS][MOST_VECTORS], weights[MOST_VECTORS];
-        FOR_EACH_ROW FOR_EACH_VECTOR sums[r][v] = load_input(&tile, r);
-        tile.strip += RN_STRIP_ROWS;
-        RN_UNROLL
-        for (int line = 0; line < RN_BLOCK_LINES; line++, tile.strip += RN_STRIP_ROWS) {
-            FOR_EACH_VECTOR weights[v] = load_weights(&tile, line % RN_PACKED_BANKS, v);
-            FOR_EACH_ROW {
-                const RnBits input = load_input(&tile, r);
-                FOR_EACH_VECTOR sums[r][v] = add(sums[r][v], weights[v], input);
-                FOR_EACH_VECTOR RN_KEEP_IN_REGISTER(sums[r][v]);
-            }
-            next_line(&tile, line % RN_PACKED_BANKS, vectors);
-        }
+    for (int64_t left = tile.lines; left > 0; left -= RN_BLOCK_LINES, tile.strip += RN_STRIP_ROWS) {
+        RnBits block[RN_STRIP_ROWS][MOST_VECTORS];
+        sum_block(rows, vectors, add, true, &tile, block);
         FOR_EACH_ROW {
             const RnVec scale = (RnVec)load_input(&tile, r);
             FOR_EACH_VECTOR {
                 float *to = sums_at(&tile, r, v);
-                rn_vec_store(to, rn_vec_fma(rn_vec_from_bits(total(sums[r][v])), scale, rn_vec_load(to)));
+                rn_vec_store(to, rn_vec_fma(rn_vec_from_bits(total(block[r][v])), scale, rn_vec_load(to)));
             }
         }
-        tile.strip += RN_STRIP_ROWS;
     }
+}
+
+RN_INLINE void multiply_bytes_in_registers(int rows, int vectors, AddBytes *add, Total *total, bool fetches,
+                                           RnPackedTile tile) {
+    RnVec sums[RN_STRIP_ROWS][MOST_VECTORS];
+    FOR_EACH_ROW FOR_EACH_VECTOR sums[r][v] = tile.adds ? rn_vec_load(sums_at(&tile, r, v)) : rn_vec_zero();
+    for (int64_t left = tile.lines; left > 0; left -= RN_BLOCK_LINES, tile.strip += RN_STRIP_ROWS) {
+        RnBits block[RN_STRIP_ROWS][MOST_VECTORS];
+        sum_block(rows, vectors, add, fetches, &tile, block);
+        FOR_EACH_ROW {
+            const RnVec scale = (RnVec)load_input(&tile, r);
+            FOR_EACH_VECTOR sums[r][v] = rn_vec_fma(rn_vec_from_bits(total(block[r][v])), scale, sums[r][v]);
+        }
+    }
+    FOR_EACH_ROW FOR_EACH_VECTOR rn_vec_store(sums_at(&tile, r, v), sums[r][v]);
+}
+
+/* AVX-512 has registers for both kinds of sums of half a strip. That is half as fast again as adding to memory. */
+RN_INLINE void multiply_bytes(int rows, int vectors, AddBytes *add, Total *total, RnPackedTile tile) {
+    const int most = RN_LANES == RN_PACKED_COLUMNS ? RN_STRIP_ROWS / 2 : 0;
+    if (most == 0) {
+        multiply_bytes_into_memory(rows, vectors, add, total, tile);
+        return;
+    }
+    const int upper = rows <= most ? rows : rows / 2;
+    multiply_bytes_in_registers(upper, vectors, add, total, true, tile);
+    tile.strip += upper;
+    tile.sums += (ptrdiff_t)upper * RN_SUMS_STRIDE;
+    if (upper < rows)
+        multiply_bytes_in_registers(rows - upper, vectors, add, total, false, tile);
 }
 
 RN_INLINE RnBits add_pairs(RnBits sums, RnBits weights, RnBits inputs) {
@@ -100,8 +144,9 @@ RN_INLINE RnBits total_of_pairs(RnBits sums) {
 }
 
 /* A strip that is not full takes the lowest of these that holds it. */
-enum { HEIGHTS = 4 };
-#define HEIGHT(index) ((index) == 0 ? 1 : RN_MAX(2, (RN_STRIP_ROWS * (index) + 2) / 3))
+enum { HEIGHTS = 5 };
+#define SIXTHS(index) ((index) == HEIGHTS - 1 ? 6 : (index) + 1)
+#define HEIGHT(index) ((index) == 0 ? 1 : RN_MAX(2, (RN_STRIP_ROWS * SIXTHS(index) + 5) / 6))
 
 #define TILE(name, arithmetic, index, attributes, loop, ...)                                                           \
     attributes static void name##_##index(const RnPackedTile *tile) {                                                  \
@@ -109,8 +154,9 @@ enum { HEIGHTS = 4 };
     }
 #define TILES(name, arithmetic, ...)                                                                                   \
     TILE(name, arithmetic, 0, __VA_ARGS__)                                                                             \
-    TILE(name, arithmetic, 1, __VA_ARGS__) TILE(name, arithmetic, 2, __VA_ARGS__) TILE(name, arithmetic, 3, __VA_ARGS__)
-#define LIST(name) name##_0, name##_1, name##_2, name##_3
+    TILE(name, arithmetic, 1, __VA_ARGS__) \
+    TILE(name, arithmetic, 2, __VA_ARGS__) TILE(name, arithmetic, 3, __VA_ARGS__) TILE(name, arithmetic, 4, __VA_ARGS__)
+#define LIST(name) name##_0, name##_1, name##_2, name##_3, name##_4
 
 TILES(floats, RN_FLOATS, , multiply_floats, 1, rn_vec_fma)
 TILES(widened_pairs, RN_WIDENED_PAIRS, , multiply_floats, 2, rn_vec_fma)
