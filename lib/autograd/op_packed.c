@@ -17,9 +17,7 @@ static RnTensor *multiply(RnTape *tape, RnPackedProduct call, RnTensor *x, const
     if (rn_tape_failed(tape))
         return y;
     RnPackedWeights fetched = *call.weights;
-    if (fetched.fetch)
-        fetched.words = fetched.fetch(fetched.fetch_context, &tape->error);
-    if (!fetched.words)
+    if (fetched.fetch && !fetched.fetch(fetched.fetch_context, &fetched, &tape->error))
         return y;
     call.weights = &fetched;
     tape->device->packed->multiply(tape->device, &call);

@@ -6,9 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-void rn_packed_carve(RnPackedWeights *weights, bool with_input_factors, RnCarver *carver) {
-    const RnMatrixForm *form = &weights->form;
+void rn_packed_carve_words(RnPackedWeights *weights, RnCarver *carver) {
     weights->words = rn_carve(carver, RN_PACKED_BANKS * rn_packed_bank_words(weights), sizeof *weights->words);
+}
+
+void rn_packed_carve_factors(RnPackedWeights *weights, bool with_input_factors, RnCarver *carver) {
+    const RnMatrixForm *form = &weights->form;
     weights->scales = weights->dtype == RN_I8 ? rn_carve_floats(carver, form->groups * form->columns) : NULL;
     weights->input_factors = with_input_factors ? rn_carve_floats(carver, rn_matrix_depth(form)) : NULL;
 }

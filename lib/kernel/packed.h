@@ -29,8 +29,8 @@ struct RnPackedWeights {
     float *scales;        /* of int8: a factor for each column of each group */
     float *input_factors; /* optional: one for each place along the depth */
     float input_norm;     /* of int8: see RnPackedProduct */
-    /* Optional: `words` may not be filled yet. This gives those to use for one product, or NULL after a failure. */
-    uint32_t *(*fetch)(void *context, RnError *err);
+    /* Optional: `words` and `input_norm` may not be filled yet. This sets them in a copy, for one product. */
+    bool (*fetch)(void *context, RnPackedWeights *copy, RnError *err);
     void *fetch_context;
 };
 
@@ -77,8 +77,9 @@ static inline int64_t rn_packed_line_at(int64_t bank_words, size_t line) {
     return (int64_t)(line % RN_PACKED_BANKS) * bank_words + (int64_t)(line / RN_PACKED_BANKS) * RN_PACKED_COLUMNS;
 }
 
-/* Gives memory to weights whose form and dtype are set. */
-void rn_packed_carve(RnPackedWeights *weights, bool with_input_factors, RnCarver *carver);
+/* These give memory to weights whose form and dtype are set. */
+void rn_packed_carve_words(RnPackedWeights *weights, RnCarver *carver);
+void rn_packed_carve_factors(RnPackedWeights *weights, bool with_input_factors, RnCarver *carver);
 
 /* Takes a parameter's values in their order, in pieces of any size. The caller sets the scales. */
 typedef struct RnPacker RnPacker;
@@ -86,6 +87,10 @@ RN_MUST_USE RnPacker *rn_packer_new(RnPackedWeights *weights, RnError *err);
 /* int8 weights take only int8, and others any float. False if a value is not finite. */
 RN_MUST_USE bool rn_packer_add(RnPacker *packer, const void *values, RnDtype dtype, int64_t count);
 void rn_packer_free(RnPacker *packer); /* accepts NULL */
+/* Two of a packer's steps. A block is RN_PACKED_BLOCK rows of a parameter that is not by_column, in the weights' dtype.
+ * Panels count through all groups, and the whole matrix takes the smallest norm of any. */
+void rn_pack_block(const RnPackedWeights *weights, int64_t number, const void *rows);
+float rn_packed_input_norm(const RnPackedWeights *weights, int64_t first_panel, int64_t end_panel);
 /* For words of float32 or of two bfloat16, which need not be aligned. */
 bool rn_words_are_finite(const void *words, int64_t count, RnDtype dtype);
 

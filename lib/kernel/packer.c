@@ -111,30 +111,40 @@ __attribute__((always_inline)) static inline void pack_line(RnDtype dtype, const
     }
 }
 
-static void pack_block(const RnPacker *packer) {
-    const RnPackedWeights *weights = packer->weights;
-    const RnDtype dtype = weights->dtype;
+__attribute__((always_inline)) static inline void pack_block(RnDtype dtype, const RnPackedWeights *weights,
+                                                             int64_t number, const char *rows) {
     const int64_t columns = weights->form.columns, bank = rn_packed_bank_words(weights);
-    const size_t lines = RN_PACKED_BLOCK / (size_t)rn_packed_per_word(weights);
-    for (int64_t first = 0; first < columns; first += RN_PACKED_COLUMNS) {
-        uint32_t *to = rn_packed_panel(weights, 0, first / RN_PACKED_COLUMNS) +
-                       rn_packed_line_at(bank, (size_t)packer->bands_done * lines);
-        const char *from = packer->band + (size_t)first * packer->width;
-        for (size_t line = 0; line < lines; line++, from += (size_t)columns * sizeof *to) {
+    const int64_t panel_words = rn_packed_panel_words(weights);
+    const size_t width = dtype == RN_F32 ? 4 : dtype == RN_BF16 ? 2 : 1, lines = RN_PACKED_BLOCK * width / 4;
+    uint32_t *panel = weights->words + rn_packed_line_at(bank, (size_t)number * lines);
+    for (int64_t first = 0; first < columns; first += RN_PACKED_COLUMNS, panel += panel_words) {
+        const char *from = rows + (size_t)first * width;
+        for (size_t line = 0; line < lines; line++, from += (size_t)columns * sizeof *panel) {
+            uint32_t *to = panel + rn_packed_line_at(bank, line);
+            __builtin_prefetch(to + panel_words, 1);
             if (columns - first >= RN_PACKED_COLUMNS)
-                pack_line(dtype, from, columns, RN_PACKED_COLUMNS, to + rn_packed_line_at(bank, line));
+                pack_line(dtype, from, columns, RN_PACKED_COLUMNS, to);
             else
-                pack_line(dtype, from, columns, columns - first, to + rn_packed_line_at(bank, line));
+                pack_line(dtype, from, columns, columns - first, to);
         }
     }
 }
 
+void rn_pack_block(const RnPackedWeights *weights, int64_t number, const void *rows) {
+    if (weights->dtype == RN_F32)
+        pack_block(RN_F32, weights, number, rows);
+    else if (weights->dtype == RN_BF16)
+        pack_block(RN_BF16, weights, number, rows);
+    else
+        pack_block(RN_I8, weights, number, rows);
+}
+
 /* At least the square of the largest norm of a block's half. To fit 16 bits it is summed in eighths, rounded up. */
-static int32_t largest_square(const RnPackedWeights *weights) {
+static int32_t largest_square(const RnPackedWeights *weights, int64_t first_panel, int64_t end_panel) {
     enum { PAIRS = 2 * RN_PACKED_COLUMNS, LINES = RN_PACKED_BLOCK / 4, MIDDLE = 1 << 14 };
     const int64_t bank = rn_packed_bank_words(weights);
-    const Half *pairs = (const Half *)weights->words;
-    const Half *end = (const Half *)rn_packed_panel(weights, weights->form.groups, 0);
+    const Half *pairs = (const Half *)rn_packed_panel(weights, 0, first_panel);
+    const Half *end = (const Half *)rn_packed_panel(weights, 0, end_panel);
     int16_t largest = -MIDDLE;
     for (; pairs < end; pairs += LINES / RN_PACKED_BANKS * PAIRS) {
 #pragma omp simd reduction(max : largest)
@@ -154,8 +164,8 @@ static int32_t largest_square(const RnPackedWeights *weights) {
 }
 
 /* Rounding the 16 inputs of a half can add 2 to their norm. */
-static void set_input_norm(RnPackedWeights *weights) {
-    weights->input_norm = (float)(INT16_MAX / sqrt(largest_square(weights) + 1.0) * 0.9999 - 2);
+float rn_packed_input_norm(const RnPackedWeights *weights, int64_t first_panel, int64_t end_panel) {
+    return (float)(INT16_MAX / sqrt(largest_square(weights, first_panel, end_panel) + 1.0) * 0.9999 - 2);
 }
 
 static bool pack_band(RnPacker *packer) {
@@ -168,7 +178,7 @@ static bool pack_band(RnPacker *packer) {
     if (weights->form.by_column)
         pack_column(packer);
     else
-        pack_block(packer);
+        rn_pack_block(weights, packer->bands_done, packer->band);
     packer->bands_done++;
     packer->filled = 0;
     return true;
@@ -195,8 +205,9 @@ bool rn_packer_add(RnPacker *packer, const void *values, RnDtype dtype, int64_t 
         if ((packer->filled == packer->band_size || packer->values_left == 0) && !pack_band(packer))
             return false;
     }
-    if (packer->values_left == 0 && packer->weights->dtype == RN_I8)
-        set_input_norm(packer->weights);
+    RnPackedWeights *weights = packer->weights;
+    if (packer->values_left == 0 && weights->dtype == RN_I8)
+        weights->input_norm = rn_packed_input_norm(weights, 0, weights->form.groups * rn_packed_panels(weights));
     return true;
 }
 

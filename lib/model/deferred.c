@@ -6,13 +6,13 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <string.h>
+#include <math.h>
 #include <unistd.h>
 
 enum {
     PASSING_USES = 3,            /* together they cost about as much as memory of a matrix's own */
     BAND_ROWS = RN_PACKED_BLOCK, /* that are read at a time, and stay in the cache until they are packed */
-    CELL_BYTES = BAND_ROWS * RN_PACKED_COLUMNS * sizeof(float), /* the smallest band, which divides all others */
+    CELL_VALUES = BAND_ROWS * RN_PACKED_COLUMNS, /* the smallest band, which divides all others */
 };
 
 typedef struct {
@@ -21,6 +21,7 @@ typedef struct {
     uint64_t start; /* in the file */
     uint64_t sum;   /* of hash_at() all its bytes */
     size_t noted_bytes;
+    float input_norm; /* of int8, from its first use on */
     int uses;
 } Matrix;
 
@@ -35,8 +36,9 @@ struct RnDeferred {
 };
 
 typedef struct {
-    uint32_t *band;
+    char *band;
     uint64_t sum;
+    float input_norm;
     RnError err;
 } Reader;
 
@@ -47,45 +49,51 @@ typedef struct {
 } Reading;
 
 /* Tells other weights, or the same in other cells, in under half of XXH3's time. Bytes may be cut between cells. */
-static uint64_t hash_at(size_t offset, const void *bytes, size_t size) {
+static uint64_t hash_at(RnDtype dtype, size_t offset, const void *bytes, size_t size) {
     typedef uint64_t __attribute__((may_alias, aligned(1))) Pair;
+    const size_t cell_bytes = CELL_VALUES * rn_dtype_size(dtype);
     uint64_t hash = 0;
-    for (size_t done = 0; done < size; done += CELL_BYTES) {
+    for (size_t done = 0; done < size; done += cell_bytes) {
         const Pair *cell = (const Pair *)((const char *)bytes + done);
         uint64_t sum = 0;
 #pragma omp simd reduction(+ : sum) simdlen(8)
-        for (size_t i = 0; i < CELL_BYTES / sizeof *cell; i++)
+        for (size_t i = 0; i < cell_bytes / sizeof *cell; i++)
             sum += cell[i];
         hash += rn_random_fold(sum, offset + done);
     }
     return hash;
 }
 
-static void pack_band(const RnPackedWeights *to, int64_t first_row, const uint32_t *band) {
-    const int64_t columns = to->form.columns, bank = rn_packed_bank_words(to), panel_words = rn_packed_panel_words(to);
-    uint32_t *panel = to->words + rn_packed_line_at(bank, (size_t)first_row);
-    for (int64_t column = 0; column < columns; column += RN_PACKED_COLUMNS, panel += panel_words) {
-        for (size_t row = 0; row < BAND_ROWS; row++) {
-            uint32_t *line = panel + rn_packed_line_at(bank, row);
-            __builtin_prefetch(line + panel_words, 1);
-            memcpy(line, band + (int64_t)row * columns + column, RN_PACKED_COLUMNS * sizeof *line);
-        }
-    }
+static size_t band_bytes(const RnPackedWeights *weights) {
+    return BAND_ROWS * (size_t)weights->form.columns * rn_dtype_size(weights->dtype);
 }
 
 static void read_bands(const void *context, RnRange bands) {
     const Reading *reading = context;
     const Matrix *matrix = reading->matrix;
     Reader *reader = &reading->readers[bands.piece];
-    const int64_t count = BAND_ROWS * reading->to.form.columns;
-    const size_t size = (size_t)count * sizeof *reader->band;
+    const size_t size = band_bytes(&reading->to);
     for (int64_t band = bands.begin; band < bands.end; band++) {
         const uint64_t start = matrix->start + (uint64_t)band * size;
         if (!rn_descriptor_read_at(matrix->owner->descriptor, start, reader->band, size, &reader->err))
             return;
-        reader->sum += hash_at((size_t)band * size, reader->band, size);
-        pack_band(&reading->to, band * BAND_ROWS, reader->band);
+        reader->sum += hash_at(reading->to.dtype, (size_t)band * size, reader->band, size);
+        rn_pack_block(&reading->to, band, reader->band);
     }
+}
+
+static void measure_panels(const void *context, RnRange panels) {
+    const Reading *reading = context;
+    reading->readers[panels.piece].input_norm = rn_packed_input_norm(&reading->to, panels.begin, panels.end);
+}
+
+static float find_input_norm(const RnDevice *device, const Reading *reading) {
+    const int64_t panels = rn_packed_panels(&reading->to), cost = rn_packed_lines(&reading->to) * RN_PACKED_COLUMNS;
+    rn_parallel_for(device, panels, cost, measure_panels, reading);
+    float smallest = INFINITY;
+    for (int i = 0; i < device->threads; i++)
+        smallest = fminf(smallest, reading->readers[i].input_norm);
+    return smallest;
 }
 
 static bool check_readers(const Reading *reading, int count, RnError *err) {
@@ -99,19 +107,19 @@ static bool check_readers(const Reading *reading, int count, RnError *err) {
     return sum == reading->matrix->sum || rn_fail(err, "%s has changed since this run opened it", path);
 }
 
-static bool read_matrix(const Matrix *matrix, uint32_t *words, RnError *err) {
+static bool read_matrix(Matrix *matrix, const RnPackedWeights *to, RnError *err) {
     RnDevice *device = matrix->owner->device;
-    const int64_t count = BAND_ROWS * matrix->weights->form.columns, bands = matrix->weights->form.channels / BAND_ROWS;
-    const int threads = rn_parallel_pieces(device, bands, count);
-    uint32_t *room = rn_device_workspace(device, (size_t)(threads * count) * sizeof *room);
+    const size_t size = band_bytes(to);
+    char *room = rn_device_workspace(device, (size_t)device->threads * size);
     if (!room)
         return rn_device_check(device, err);
-    Reading reading = {matrix, *matrix->weights, rn_alloc((size_t)threads, sizeof(Reader))};
-    reading.to.words = words;
-    for (int i = 0; i < threads; i++)
-        reading.readers[i].band = room + i * count;
-    rn_parallel_for(device, bands, count, read_bands, &reading);
-    const bool ok = check_readers(&reading, threads, err);
+    const Reading reading = {matrix, *to, rn_alloc((size_t)device->threads, sizeof(Reader))};
+    for (int i = 0; i < device->threads; i++)
+        reading.readers[i] = (Reader){room + (size_t)i * size, .input_norm = INFINITY};
+    rn_parallel_for(device, to->form.channels / BAND_ROWS, BAND_ROWS * to->form.columns, read_bands, &reading);
+    const bool ok = check_readers(&reading, device->threads, err);
+    if (ok && matrix->uses == 0 && to->dtype == RN_I8)
+        matrix->input_norm = find_input_norm(device, &reading);
     free(reading.readers);
     matrix->owner->has_lost_file = !ok;
     return ok;
@@ -123,15 +131,17 @@ static uint32_t *shared_block(RnDeferred *self, RnError *err) {
     return self->shared;
 }
 
-static uint32_t *fetch(void *context, RnError *err) {
+static bool fetch(void *context, RnPackedWeights *copy, RnError *err) {
     Matrix *matrix = context;
-    if (matrix->uses > PASSING_USES)
-        return matrix->weights->words;
-    uint32_t *words = matrix->uses < PASSING_USES ? shared_block(matrix->owner, err) : matrix->weights->words;
-    if (!words || !read_matrix(matrix, words, err))
-        return NULL;
-    matrix->uses++;
-    return words;
+    if (matrix->uses < PASSING_USES)
+        copy->words = shared_block(matrix->owner, err);
+    if (matrix->uses <= PASSING_USES) {
+        if (!copy->words || !read_matrix(matrix, copy, err))
+            return false;
+        matrix->uses++;
+    }
+    copy->input_norm = matrix->input_norm;
+    return true;
 }
 
 RnDeferred *rn_deferred_new(RnDevice *device, const char *path) {
@@ -140,11 +150,11 @@ RnDeferred *rn_deferred_new(RnDevice *device, const char *path) {
     return self;
 }
 
-/* Its rows are its lines, with no padding. */
+/* Its bands are whole blocks, with no padding and nothing to convert. */
 static bool is_copied_as_it_is(const RnPackedWeights *weights, RnDtype stored) {
     const RnMatrixForm *form = &weights->form;
     const bool is_whole = form->channels % RN_PACKED_BLOCK == 0 && form->columns % RN_PACKED_COLUMNS == 0;
-    return weights->dtype == RN_F32 && stored == RN_F32 && !form->by_column && is_whole;
+    return weights->dtype == stored && !form->by_column && is_whole;
 }
 
 void rn_deferred_add(RnDeferred *self, RnPackedWeights *weights, const RnCkptSource *stored, size_t tensor) {
@@ -167,11 +177,11 @@ void rn_deferred_add(RnDeferred *self, RnPackedWeights *weights, const RnCkptSou
 
 bool rn_deferred_note(const RnPackedWeights *weights, const void *values, int64_t count) {
     Matrix *matrix = weights->fetch_context;
-    const size_t size = (size_t)count * sizeof(float);
-    assert(size % CELL_BYTES == 0);
-    matrix->sum += hash_at(matrix->noted_bytes, values, size);
+    const size_t size = (size_t)count * rn_dtype_size(weights->dtype);
+    assert(count % CELL_VALUES == 0);
+    matrix->sum += hash_at(weights->dtype, matrix->noted_bytes, values, size);
     matrix->noted_bytes += size;
-    return rn_words_are_finite(values, count, RN_F32);
+    return weights->dtype == RN_I8 || rn_words_are_finite(values, (int64_t)(size / sizeof(uint32_t)), weights->dtype);
 }
 
 bool rn_deferred_has_lost_file(const RnDeferred *self) {

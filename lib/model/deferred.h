@@ -1,4 +1,4 @@
-/* Float32 matrices that stay in their file until they have been used a few times.
+/* Matrices that stay in their file until they have been used a few times.
  *
  * Fresh memory costs several times as much as reading the page cache, above all in a virtual machine. So each of a
  * matrix's first uses packs it into a block that all share, and a short run never holds the model. */

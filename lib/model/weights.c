@@ -104,8 +104,6 @@ static bool pack(const Loader *loader, Job *job, RnError *err) {
     RnPackedWeights *weights = &job->param->packed;
     const RnCkptSource *source = &loader->floats;
     size_t tensor = job->tensor;
-    if (weights->fetch)
-        return source->stream(source->context, tensor, (RnCkptSink){pack_piece, job}, err);
     if (weights->dtype == RN_I8) {
         if (!rn_int8_view_read_scales(&loader->view, tensor, weights->scales, err))
             return false;
@@ -113,6 +111,8 @@ static bool pack(const Loader *loader, Job *job, RnError *err) {
         tensor = loader->view.parts.items[tensor].values;
         job->dtype = RN_I8;
     }
+    if (weights->fetch)
+        return source->stream(source->context, tensor, (RnCkptSink){pack_piece, job}, err);
     job->packer = rn_packer_new(weights, err);
     const bool ok = job->packer && source->stream(source->context, tensor, (RnCkptSink){pack_piece, job}, err);
     rn_packer_free(job->packer);

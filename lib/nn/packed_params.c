@@ -41,12 +41,16 @@ void rn_param_pack_as(RnParam *param, RnDtype dtype) {
     param->tensor.packed = &param->packed;
 }
 
+/* The factors lie apart, or setting them would touch the huge pages of words that stay in their file. */
 static size_t carve(const RnParams *params) {
     RnCarver carver = {params->packed, 0};
+    for (size_t i = 0; i < params->list.count; i++)
+        if (params->list.items[i]->tensor.packed)
+            rn_packed_carve_words(&params->list.items[i]->packed, &carver);
     for (size_t i = 0; i < params->list.count; i++) {
         RnParam *param = params->list.items[i];
         if (param->tensor.packed)
-            rn_packed_carve(&param->packed, param->tap_lengths != NULL, &carver);
+            rn_packed_carve_factors(&param->packed, param->tap_lengths != NULL, &carver);
     }
     return carver.used;
 }

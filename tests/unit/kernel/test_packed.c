@@ -21,9 +21,11 @@ static float draw(uint64_t key, int index) {
 static RnPackedWeights pack(RnMatrixForm form, RnDtype dtype, const void *from) {
     RnPackedWeights weights = {form, .dtype = dtype};
     RnCarver carver = {0};
-    rn_packed_carve(&weights, false, &carver);
+    rn_packed_carve_words(&weights, &carver);
+    rn_packed_carve_factors(&weights, false, &carver);
     carver = (RnCarver){rn_alloc(carver.used, 1), 0};
-    rn_packed_carve(&weights, false, &carver);
+    rn_packed_carve_words(&weights, &carver);
+    rn_packed_carve_factors(&weights, false, &carver);
     for (int64_t c = 0; weights.scales && c < form.groups * form.columns; c++)
         weights.scales[c] = 1;
     RnError err = {0};
