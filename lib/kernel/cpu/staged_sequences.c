@@ -222,6 +222,7 @@ static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
         RnAttention part = *a;
         RnStagedRows queries, keys;
         part.dtype = RN_F32;
+        part.was_bfloat16 = true;
         part.queries = rn_stage_layout(&s, a->queries, &queries);
         part.keys = rn_stage_layout(&s, a->keys, &keys);
         if (a->keys == a->queries)

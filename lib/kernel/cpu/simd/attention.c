@@ -2,7 +2,7 @@
  * what it has summed so far whenever a larger score turns up. */
 #include "kernel/cpu/simd/attention_tile.h"
 
-enum { MOST_QUERIES = 16 * RN_TILE_QUERIES, FEWEST_QUERIES = 2 * RN_TILE_QUERIES, QUERIES_WORTH_PACKING = 3 };
+enum { MOST_QUERIES = 16 * RN_TILE_QUERIES, FEWEST_QUERIES = 2 * RN_TILE_QUERIES };
 
 typedef struct {
     RnPackedTable table;
@@ -83,9 +83,9 @@ RN_INLINE void exponentiate(const Task *task, int64_t place, bool drops) {
 static void take_values(Task *task, int64_t queries) {
     const RnScoreTile *tile = &task->tile;
     task->values = rn_tile_block(tile, &tile->call->v, tile->call->value_dim);
-    if (queries <= RN_TILE_QUERIES && tile->value_width == tile->call->value_dim)
+    if (queries <= RN_TILE_QUERIES && tile->value_width == tile->call->value_dim && !tile->table->rounds)
         return;
-    rn_pack_rows(task->values, task->packed_values, tile->value_width);
+    rn_tile_pack(tile, task->values, false, task->packed_values, tile->value_width);
     task->values.data = task->packed_values;
     task->values.stride = tile->value_width;
 }
@@ -179,19 +179,19 @@ static void do_bundle(const void *context, RnRange span) {
     }
 }
 
-static size_t carve_job(Job *job, const RnAttention *a, int threads, void *workspace) {
+static size_t carve_job(Job *job, const RnDevice *device, const RnAttention *a, void *workspace) {
     RnCarver carver = {workspace, 0}, measure = {0};
-    job->table = RN_PER_ISA(carve_table)(a, false, &carver);
+    job->table = RN_PER_ISA(carve_table)(device, a, false, &carver);
     carve_task(job, &measure);
     job->scratch_size = measure.used;
-    job->scratch = rn_carve(&carver, threads, job->scratch_size);
+    job->scratch = rn_carve(&carver, device->threads, job->scratch_size);
     return carver.used;
 }
 
 void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
     if (a->coarse && RN_PER_ISA(attend_coarsely)(device, a))
         return;
-    if (a->queries->longest < QUERIES_WORTH_PACKING) {
+    if (a->queries->longest < RN_QUERIES_WORTH_PACKING) {
         RN_PER_ISA(attention_by_rows)(device, a);
         return;
     }
@@ -201,10 +201,10 @@ void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
     job.tasks_of_head = rn_divide_up(a->queries->longest, job.task_queries);
     job.tasks = a->queries->count * a->heads * job.tasks_of_head;
     job.bundle = 1 + job.tasks / (16 * device->threads);
-    void *workspace = rn_device_workspace(device, carve_job(&job, a, device->threads, NULL));
+    void *workspace = rn_device_workspace(device, carve_job(&job, device, a, NULL));
     if (!workspace)
         return;
-    carve_job(&job, a, device->threads, workspace);
+    carve_job(&job, device, a, workspace);
     RN_PER_ISA(pack_table)(device, &job.table);
     const int64_t cost =
         (RN_MIN(a->queries->longest, job.task_queries) / 8 + 2) * a->keys->longest * (a->key_dim + a->value_dim);

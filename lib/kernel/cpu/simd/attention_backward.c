@@ -103,18 +103,26 @@ RN_INLINE void softmax_backward(const Run *run, const float *means, bool relativ
     }
 }
 
+/* Makes rows of the tile, which have served as a left operand, a right one. */
+static const float *turn_right(const RnScoreTile *tile, float *rows, int64_t width) {
+    rn_tile_pack(tile, (RnSubmatrix){rows, width, tile->queries, width}, false, rows, width);
+    return rows;
+}
+
 static void band_backward(const Run *run) {
     const RnScoreTile *tile = &run->tile;
     const RnPackedTable *table = tile->table;
-    const int64_t width = tile->key_width, distances = tile->keys + tile->queries - 1;
-    const int64_t first = rn_tile_shift(tile, tile->queries - 1), place = tile->band_start + first;
-    const float *rows = table->by_row + (tile->head % table->copies * table->places + place) * width;
+    const int64_t lowest = rn_tile_shift(tile, tile->queries - 1), surplus = table->rounds ? lowest % 2 : 0;
+    const int64_t width = tile->key_width, distances = tile->keys + tile->queries - 1 + surplus;
+    const int64_t first = lowest - surplus, place = tile->band_start + first;
+    const float *rows =
+        table->by_row + rn_packed_rows(table, tile->head % table->copies * table->places + place) * width;
     rn_tile_multiply(tile, (RnTileProduct){tile->queries, width, distances, tile->band + first, RN_BAND_STRIDE, 1, rows,
                                            width, run->dposition, width, false});
     if (tile->call->dtable)
-        rn_tile_multiply(tile,
-                         (RnTileProduct){distances, width, tile->queries, tile->band + first, 1, RN_BAND_STRIDE,
-                                         tile->position_queries, width, run->shared + place * width, width, true});
+        rn_tile_multiply(tile, (RnTileProduct){distances, width, tile->queries, tile->band + first, 1, RN_BAND_STRIDE,
+                                               turn_right(tile, tile->position_queries, width), width,
+                                               run->shared + place * width, width, true});
 }
 
 /* Adds up the two shares of dq, and sums each for its bias. */
@@ -156,10 +164,12 @@ static void do_tile(const Run *run) {
     } else {
         softmax_backward(run, means, false);
     }
-    rn_tile_multiply(tile, (RnTileProduct){keys, value_width, queries, tile->scores, 1, RN_SCORE_STRIDE, run->dy,
+    const float *dy = turn_right(tile, run->dy, value_width),
+                *content = turn_right(tile, tile->content_queries, key_width);
+    rn_tile_multiply(tile, (RnTileProduct){keys, value_width, queries, tile->scores, 1, RN_SCORE_STRIDE, dy,
                                            value_width, run->dvalues, value_width, true});
-    rn_tile_multiply(tile, (RnTileProduct){keys, key_width, queries, run->dscores, 1, RN_SCORE_STRIDE,
-                                           tile->content_queries, key_width, run->dkeys, key_width, true});
+    rn_tile_multiply(tile, (RnTileProduct){keys, key_width, queries, run->dscores, 1, RN_SCORE_STRIDE, content,
+                                           key_width, run->dkeys, key_width, true});
     rn_tile_multiply(tile, (RnTileProduct){queries, key_width, keys, run->dscores, RN_SCORE_STRIDE, 1, run->keys,
                                            key_width, run->dcontent, key_width, false});
     store_dq(run);
@@ -183,8 +193,8 @@ static void do_block(Run *run, int64_t first_key, int64_t keys, RnHeadRows next)
         return;
     }
     rn_tile_take_keys(tile, first_key, keys);
-    rn_pack_rows(rn_tile_block(tile, &a->k, a->key_dim), run->keys, tile->key_width);
-    rn_pack_transposed(rn_tile_block(tile, &a->v, a->value_dim), run->values_by_column, RN_SCORE_STRIDE);
+    rn_tile_pack(tile, rn_tile_block(tile, &a->k, a->key_dim), false, run->keys, tile->key_width);
+    rn_tile_pack(tile, rn_tile_block(tile, &a->v, a->value_dim), true, run->values_by_column, RN_SCORE_STRIDE);
     memset(run->dkeys, 0, keys * tile->key_width * sizeof(float));
     memset(run->dvalues, 0, keys * tile->value_width * sizeof(float));
     rn_tile_expect_keys(tile, next, a->k.data, a->v.data);
@@ -320,9 +330,9 @@ static void plan_runs(Job *job, const RnDevice *device, const RnAttention *a) {
         rn_parallel_pieces(device, blocks * a->heads, job->head_cost / blocks * (a->key_dim + a->value_dim) / 3);
 }
 
-static size_t carve_job(Job *job, const RnAttention *a, void *workspace) {
+static size_t carve_job(Job *job, const RnDevice *device, const RnAttention *a, void *workspace) {
     RnCarver carver = {workspace, 0}, measure = {0};
-    job->table = RN_PER_ISA(carve_table)(a, true, &carver);
+    job->table = RN_PER_ISA(carve_table)(device, a, true, &carver);
     carve_run(job, &measure);
     job->scratch_size = measure.used;
     job->scratch = rn_carve(&carver, job->runs, job->scratch_size);
@@ -339,10 +349,10 @@ void RN_PER_ISA(attention_backward)(RnDevice *device, const RnAttention *a) {
         return;
     Job job = {.table.call = a, .key_width = rn_whole_vectors(a->key_dim)};
     plan_runs(&job, device, a);
-    void *workspace = rn_device_workspace(device, carve_job(&job, a, NULL));
+    void *workspace = rn_device_workspace(device, carve_job(&job, device, a, NULL));
     if (!workspace)
         return;
-    carve_job(&job, a, workspace);
+    carve_job(&job, device, a, workspace);
     RN_PER_ISA(pack_table)(device, &job.table);
     rn_parallel_each(device, job.runs, RN_WHOLE_PIECE, do_run, &job);
     rn_parallel_for(device, job.table.places + 2, (job.runs + a->heads) * a->key_dim, add_shared, &job);

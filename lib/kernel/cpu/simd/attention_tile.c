@@ -1,81 +1,21 @@
 #include "kernel/cpu/simd/attention_tile.h"
 
-enum { PRODUCT_ROWS = 6, PRODUCT_VECTORS = RN_REGISTERS == 32 ? 4 : 2, STEPS_AHEAD = 8 };
+#include "kernel/cpu/cpu.h"
+#include "kernel/cpu/vec_bfloat16.h"
 
-RN_INLINE void multiply_in_registers(const RnTileProduct *p, int64_t row, int rows, int64_t column, int vectors) {
-    const int64_t a_row_stride = p->a_row_stride, a_depth_stride = p->a_depth_stride;
-    const int64_t b_stride = p->b_stride, c_stride = p->c_stride;
-    const float *a = p->a + row * a_row_stride, *b = p->b + column;
-    float *c = p->c + row * c_stride + column;
-    RnVec sums[PRODUCT_ROWS][PRODUCT_VECTORS];
-    RN_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        sums[i / vectors][i % vectors] = rn_vec_zero();
-    for (int64_t k = p->depth; k > 0; k--, a += a_depth_stride, b += b_stride) {
-        RnVec factors[PRODUCT_VECTORS];
-        __builtin_prefetch(b + STEPS_AHEAD * b_stride);
-        RN_UNROLL
-        for (int v = 0; v < vectors; v++)
-            factors[v] = rn_vec_load(b + v * RN_LANES);
-        RN_UNROLL
-        for (int r = 0; r < rows; r++) {
-            const RnVec x = rn_vec_splat(a[r * a_row_stride]);
-            RN_UNROLL
-            for (int v = 0; v < vectors; v++)
-                sums[r][v] = rn_vec_fma(x, factors[v], sums[r][v]);
-        }
-    }
-    if (p->add) {
-        RN_UNROLL
-        for (int i = 0; i < rows * vectors; i++)
-            sums[i / vectors][i % vectors] += rn_vec_load(c + i / vectors * c_stride + i % vectors * RN_LANES);
-    }
-    RN_UNROLL
-    for (int i = 0; i < rows * vectors; i++)
-        rn_vec_store(c + i / vectors * c_stride + i % vectors * RN_LANES, sums[i / vectors][i % vectors]);
+/* Too few queries go forward in float32, and the backward pass must find the same scores. */
+static bool rounds(const RnDevice *device, const RnAttention *a) {
+#ifdef RN_BFLOAT16
+    const bool may_round = a->was_bfloat16 || (a->coarse && !a->causal);
+    return may_round && ((const RnCpuDevice *)device)->has_bfloat16 && a->queries->longest >= RN_QUERIES_WORTH_PACKING;
+#else
+    (void)device, (void)a;
+    return false;
+#endif
 }
 
-RN_INLINE void prefetch_rows(RnPrefetch *prefetch) {
-    if (prefetch->count == 0)
-        return;
-    RnSubmatrix *block = &prefetch->blocks[prefetch->count - 1];
-    const int64_t rows = RN_MIN(prefetch->rows_at_once, block->rows);
-    for (int64_t r = 0; r < rows; r++)
-        for (int64_t c = 0; c < block->columns; c += RN_CACHE_LINE)
-            __builtin_prefetch(block->data + r * block->stride + c, 0, 2);
-    block->data += rows * block->stride;
-    block->rows -= rows;
-    prefetch->count -= block->rows == 0;
-}
-
-RN_INLINE void multiply_panel(const RnTileProduct *p, int64_t column, int vectors, RnPrefetch *prefetch) {
-    int64_t row = 0;
-    for (; row + PRODUCT_ROWS <= p->rows; row += PRODUCT_ROWS) {
-        prefetch_rows(prefetch);
-        multiply_in_registers(p, row, PRODUCT_ROWS, column, vectors);
-    }
-    RN_UNROLL
-    for (int rows = 1; rows < PRODUCT_ROWS; rows++)
-        if (row + rows == p->rows)
-            multiply_in_registers(p, row, rows, column, vectors);
-}
-
-void RN_PER_ISA(tile_product)(const RnTileProduct *product, RnPrefetch *prefetch) {
-    const RnTileProduct p = *product;
-    for (int64_t column = 0; column < p.width;) {
-        /* One vector on its own would leave the multipliers waiting. */
-        const int64_t left = (p.width - column) / RN_LANES;
-        const int64_t taken = left == PRODUCT_VECTORS + 1 ? (left + 1) / 2 : RN_MIN(left, PRODUCT_VECTORS);
-        RN_UNROLL
-        for (int vectors = 1; vectors <= PRODUCT_VECTORS; vectors++)
-            if (vectors == taken)
-                multiply_panel(&p, column, vectors, prefetch);
-        column += taken * RN_LANES;
-    }
-}
-
-RnPackedTable RN_PER_ISA(carve_table)(const RnAttention *a, bool by_row, RnCarver *carver) {
-    RnPackedTable table = {.call = a};
+RnPackedTable RN_PER_ISA(carve_table)(const RnDevice *device, const RnAttention *a, bool by_row, RnCarver *carver) {
+    RnPackedTable table = {a, .rounds = rounds(device, a)};
     if (!a->relative.table.data || a->queries->rows == 0 || a->keys->rows == 0)
         return table;
     table.copies = a->relative.table.head_stride ? a->heads : 1;
@@ -102,13 +42,14 @@ static void pack_places(const void *context, RnRange span) {
         const RnSubmatrix block = {relative->table.data + rn_heads_offset(&relative->table, row, copy),
                                    relative->table.row_stride, rows, dim};
         float *column = table->by_column + copy * width * table->places + place;
-        rn_pack_transposed(block, column, table->places);
+        RN_PER_ISA(pack_operand)(table->rounds, block, true, column, table->places);
         for (int64_t d = 0; rows == 0 && d < dim; d++)
             rn_vec_store(column + d * table->places, rn_vec_zero());
         if (table->by_row) {
-            float *to = table->by_row + item * RN_LANES * width;
-            rn_pack_rows(block, to, width);
-            memset(to + rows * width, 0, (RN_LANES - rows) * width * sizeof *to);
+            const int64_t all = rn_packed_rows(table, RN_LANES), filled = rn_packed_rows(table, rows);
+            float *to = table->by_row + item * all * width;
+            RN_PER_ISA(pack_operand)(table->rounds, block, false, to, width);
+            memset(to + filled * width, 0, (all - filled) * width * sizeof *to);
         }
     }
 }
@@ -127,6 +68,8 @@ RnScoreTile RN_PER_ISA(carve_tile)(const RnPackedTable *table, RnCarver *carver)
     tile.position_queries = rn_carve_floats(carver, RN_TILE_QUERIES * tile.key_width);
     tile.scores = rn_carve_floats(carver, RN_TILE_QUERIES * RN_SCORE_STRIDE);
     tile.band = rn_carve_floats(carver, RN_TILE_QUERIES * RN_BAND_STRIDE);
+    const int64_t longest = RN_MAX(RN_BAND_STRIDE, RN_MAX(tile.key_width, tile.value_width));
+    tile.pairs = rn_carve_floats(carver, table->rounds ? RN_TILE_QUERIES * longest : 0);
     return tile;
 }
 

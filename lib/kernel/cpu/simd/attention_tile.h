@@ -15,6 +15,7 @@ enum {
     RN_TILE_KEYS = 256,
     RN_SCORE_STRIDE = RN_TILE_KEYS + 16,
     RN_BAND_STRIDE = RN_TILE_KEYS + 80,
+    RN_QUERIES_WORTH_PACKING = 3,
 };
 _Static_assert(RN_BAND_STRIDE >= RN_TILE_KEYS + RN_TILE_QUERIES + 2 * RN_LANES, "a band starts at a whole vector");
 
@@ -26,7 +27,8 @@ typedef struct {
     int64_t rows_at_once;
 } RnPrefetch;
 
-/* c[rows, width] = a[rows, depth] b[depth, width], in the cache. `width` is whole vectors. */
+/* c[rows, width] = a[rows, depth] b[depth, width], in the cache. `width` is whole vectors, b is from pack_operand(),
+ * and one of a's strides is 1. */
 typedef struct {
     int64_t rows, width, depth;
     const float *a;
@@ -37,17 +39,19 @@ typedef struct {
     int64_t c_stride;
     bool add;
 } RnTileProduct;
-void RN_PER_ISA(tile_product)(const RnTileProduct *product, RnPrefetch *prefetch);
+/* With `rounds`, each two rows of the operand become one of pairs. One that is not transposed may stay in place. */
+void RN_PER_ISA(pack_operand)(bool rounds, RnSubmatrix from, bool transposed, float *to, int64_t stride);
 
 /* The distances that a call needs, with zeros after them. Distance 0 is at place `origin`. */
 typedef struct {
     const RnAttention *call;
+    bool rounds;    /* the call's products are in bfloat16 */
     int64_t copies; /* 0 without relative positions, 1 if the heads share the table */
     int64_t origin, distances, places;
     float *by_column; /* [copies, whole vectors of key_dim, places] */
     float *by_row;    /* optional: [copies, places, whole vectors of key_dim] */
 } RnPackedTable;
-RnPackedTable RN_PER_ISA(carve_table)(const RnAttention *a, bool by_row, RnCarver *carver);
+RnPackedTable RN_PER_ISA(carve_table)(const RnDevice *device, const RnAttention *a, bool by_row, RnCarver *carver);
 void RN_PER_ISA(pack_table)(const RnDevice *device, const RnPackedTable *table);
 
 typedef struct {
@@ -56,6 +60,7 @@ typedef struct {
     int64_t key_width, value_width; /* the dimensions in whole vectors */
     int64_t sequence, head;
     RnPrefetch *prefetch;
+    float *pairs; /* room for a rounded left operand */
 
     /* Set by rn_tile_take_keys(). */
     int64_t first_key, block_keys;
@@ -71,6 +76,7 @@ typedef struct {
     float *band;                    /* [queries, RN_BAND_STRIDE]; free once the scores are there */
 } RnScoreTile;
 RnScoreTile RN_PER_ISA(carve_tile)(const RnPackedTable *table, RnCarver *carver);
+void RN_PER_ISA(tile_product)(const RnScoreTile *tile, const RnTileProduct *product);
 /* The block must have keys, and the last query must see one of them. */
 void RN_PER_ISA(score_tile)(RnScoreTile *tile, int64_t first_query, int64_t queries);
 
@@ -81,7 +87,16 @@ void RN_PER_ISA(attention_by_rows)(RnDevice *device, const RnAttention *a);
 bool RN_PER_ISA(attend_coarsely)(RnDevice *device, const RnAttention *a);
 
 static inline void rn_tile_multiply(const RnScoreTile *tile, RnTileProduct product) {
-    RN_PER_ISA(tile_product)(&product, tile->prefetch);
+    RN_PER_ISA(tile_product)(tile, &product);
+}
+
+static inline void rn_tile_pack(const RnScoreTile *tile, RnSubmatrix from, bool transposed, float *to, int64_t stride) {
+    RN_PER_ISA(pack_operand)(tile->table->rounds, from, transposed, to, stride);
+}
+
+/* Of the packed operand that has so many rows. */
+static inline int64_t rn_packed_rows(const RnPackedTable *table, int64_t rows) {
+    return table->rounds ? rn_divide_up(rows, 2) : rows;
 }
 
 /* Some queries or keys of one head of a sequence. */
@@ -126,7 +141,8 @@ static inline void rn_tile_take_keys(RnScoreTile *tile, int64_t first_key, int64
     /* With fewer keys, there is less arithmetic to hide the same rows behind. */
     tile->prefetch->count = 0;
     tile->prefetch->rows_at_once = 1 + 16 * RN_LANES / count;
-    rn_pack_transposed(rn_tile_block(tile, &tile->call->k, tile->call->key_dim), tile->keys_by_column, RN_SCORE_STRIDE);
+    const RnSubmatrix keys = rn_tile_block(tile, &tile->call->k, tile->call->key_dim);
+    rn_tile_pack(tile, keys, true, tile->keys_by_column, RN_SCORE_STRIDE);
 }
 
 /* The index of a query of the sequence in log_sums, which is also its row in y and for the dropout. */

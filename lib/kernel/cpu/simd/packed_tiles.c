@@ -154,7 +154,7 @@ enum { HEIGHTS = 5 };
     }
 #define TILES(name, arithmetic, ...)                                                                                   \
     TILE(name, arithmetic, 0, __VA_ARGS__)                                                                             \
-    TILE(name, arithmetic, 1, __VA_ARGS__) \
+    TILE(name, arithmetic, 1, __VA_ARGS__)                                                                             \
     TILE(name, arithmetic, 2, __VA_ARGS__) TILE(name, arithmetic, 3, __VA_ARGS__) TILE(name, arithmetic, 4, __VA_ARGS__)
 #define LIST(name) name##_0, name##_1, name##_2, name##_3, name##_4
 
