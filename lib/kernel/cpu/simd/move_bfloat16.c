@@ -3,9 +3,13 @@
 #include "kernel/strides.h"
 
 RN_INLINE void convert_as(RnDtype to_dtype, RnDtype from_dtype, RnTarget to, const float *from, int64_t count) {
+    enum { AHEAD = 2048 }; /* elements. The hardware's own prefetching stops at each page's end. */
     int64_t i = 0;
-    for (; i + RN_LANES <= count; i += RN_LANES)
+    for (; i + RN_LANES <= count; i += RN_LANES) {
+        __builtin_prefetch(rn_elements_from(from, from_dtype, i + AHEAD), 0, 2);
+        __builtin_prefetch(rn_elements_from(to.data, to_dtype, i + AHEAD), 1, 2);
         rn_vec_set(to, to_dtype, i, rn_vec_get(from, from_dtype, i, RN_LANES), RN_LANES);
+    }
     if (i < count)
         rn_vec_set(to, to_dtype, i, rn_vec_get(from, from_dtype, i, count - i), count - i);
 }
