@@ -42,9 +42,8 @@ typedef struct {
     /* attention_weights writes only this, without dropout, for people to look at:
      * [rows of queries, keys of that sequence, heads]. */
     float *weights;
-    RnDtype dtype;     /* of q, k, v, y and their gradients; float32 in attention_weights */
-    bool coarse;       /* without gradients: the products may round their operands to 16 bits */
-    bool was_bfloat16; /* before a CPU widened it, so the products may round their operands to that */
+    RnDtype dtype; /* of q, k, v, y and their gradients; float32 in attention_weights */
+    bool coarse;   /* without gradients: the products may round their operands to 16 bits */
 } RnAttention;
 
 /* One causal step in search. Query r sees the cached rows key_rows[history->offsets[r]...], oldest first; the last

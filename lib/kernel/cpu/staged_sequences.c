@@ -86,13 +86,16 @@ static void staged_matmul(RnDevice *device, const RnMatmul *a) {
     }
 }
 
+static bool has_pairs(const RnDevice *device) {
+    const RnCpuDevice *cpu = (const RnCpuDevice *)device;
+    return device->precision == RN_PRECISION_BFLOAT16 && cpu->has_bfloat16 && !rn_is_reference(device);
+}
+
 /* The table's own product takes bfloat16 in the forms that layers have. */
 static bool needs_staging(const RnDevice *device, const RnMatmul *a) {
     const bool is_usual = a->m > 0 && a->n > 0 && a->k > 0 && a->y.data && !(a->b_dtype == RN_BF16 && a->b.transposed);
     const bool is_typed = a->a_dtype == RN_BF16 || a->b_dtype == RN_BF16 || a->y_dtype == RN_BF16;
-    const RnCpuDevice *cpu = (const RnCpuDevice *)device;
-    const bool has_pairs = device->precision == RN_PRECISION_BFLOAT16 && cpu->has_bfloat16 && !rn_is_reference(device);
-    return is_typed && !(is_usual && has_pairs && !a->keeps_gelu_input);
+    return is_typed && !(is_usual && has_pairs(device) && !a->keeps_gelu_input);
 }
 
 RN_STAGED_IF(matmul, RnMatmul, needs_staging(device, a))
@@ -188,32 +191,13 @@ static void stage_heads(RnStage *s, RnStagedRows rows, int64_t count, int64_t di
     *gradient = rn_stage_target(s, rows, *gradient, shape);
 }
 
-/* Whether each head is [query, key, value] and nothing else, in the rows and in their gradient. */
-static bool is_one_block(const RnAttention *a) {
-    const int64_t size = 2 * a->key_dim + a->value_dim;
+/* The table's own attention takes bfloat16 whose channels can be read as pairs. */
+static bool attention_needs_staging(const RnDevice *device, const RnAttention *a) {
     const RnHeads heads[] = {a->q, a->k, a->v};
-    const RnTarget gradients[] = {a->dq, a->dk, a->dv};
-    for (int i = 0; i < 3; i++)
-        if (heads[i].data != rn_elements_from(a->q.data, RN_BF16, i * a->key_dim) || heads[i].head_stride != size ||
-            heads[i].row_stride != a->heads * size || gradients[i].add != a->dq.add ||
-            gradients[i].data != rn_elements_from(a->dq.data, RN_BF16, i * a->key_dim))
-            return false;
-    return a->queries == a->keys;
-}
-
-/* One block goes through memory in order, which is much the faster. */
-static void stage_all_heads(RnStage *s, RnStagedRows queries, RnStagedRows keys, RnAttention *a) {
-    if (!is_one_block(a)) {
-        stage_heads(s, queries, a->heads, a->key_dim, &a->q, &a->dq);
-        stage_heads(s, keys, a->heads, a->key_dim, &a->k, &a->dk);
-        stage_heads(s, keys, a->heads, a->value_dim, &a->v, &a->dv);
-        return;
-    }
-    stage_heads(s, queries, a->heads, a->q.head_stride, &a->q, &a->dq);
-    a->k.data = a->q.data + a->key_dim;
-    a->v.data = a->k.data + a->key_dim;
-    a->dk = (RnTarget){rn_elements_from(a->dq.data, RN_F32, a->key_dim), false};
-    a->dv = (RnTarget){rn_elements_from(a->dk.data, RN_F32, a->key_dim), false};
+    int64_t sizes = a->key_dim | a->value_dim;
+    for (size_t i = 0; i < RN_COUNT(heads); i++)
+        sizes |= heads[i].row_stride | heads[i].head_stride | (int64_t)((uintptr_t)heads[i].data / sizeof(RnBfloat16));
+    return a->dtype == RN_BF16 && (sizes % 2 != 0 || !has_pairs(device));
 }
 
 static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
@@ -222,7 +206,6 @@ static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
         RnAttention part = *a;
         RnStagedRows queries, keys;
         part.dtype = RN_F32;
-        part.was_bfloat16 = true;
         part.queries = rn_stage_layout(&s, a->queries, &queries);
         part.keys = rn_stage_layout(&s, a->keys, &keys);
         if (a->keys == a->queries)
@@ -231,7 +214,9 @@ static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
             part.dq = part.dk = part.dv = (RnTarget){0};
         part.dropout = rn_dropout_from_row(a->dropout, queries.first * a->heads, a->keys->longest);
         part.log_sums = rn_elements_from(a->log_sums, RN_F32, queries.first * a->heads);
-        stage_all_heads(&s, queries, keys, &part);
+        stage_heads(&s, queries, a->heads, a->key_dim, &part.q, &part.dq);
+        stage_heads(&s, keys, a->heads, a->key_dim, &part.k, &part.dk);
+        stage_heads(&s, keys, a->heads, a->value_dim, &part.v, &part.dv);
         if (pass == FORWARD) {
             part.y = rn_stage_output(&s, queries, a->y, of_y);
             s.kernels->attention(device, &part);
@@ -242,6 +227,17 @@ static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
         s.kernels->attention_backward(device, &part);
     }
 }
+
+static void staged_attention(RnDevice *device, const RnAttention *a) {
+    stage_attention(device, a, FORWARD);
+}
+
+static void staged_attention_backward(RnDevice *device, const RnAttention *a) {
+    stage_attention(device, a, BACKWARD);
+}
+
+RN_STAGED_IF(attention, RnAttention, attention_needs_staging(device, a))
+RN_STAGED_IF(attention_backward, RnAttention, attention_needs_staging(device, a))
 
 static int64_t chain_floats(const void *arguments, int64_t sequence) {
     const RnFullSum *a = arguments;
@@ -290,8 +286,6 @@ STAGED_BY(conv_backward_input, RnConv, stage_conv, BACKWARD)
 STAGED_BY(conv_backward_filter, RnConv, stage_conv, BACKWARD_FILTER)
 STAGED_BY(pool, RnPool, stage_pool, FORWARD)
 STAGED_BY(pool_backward, RnPool, stage_pool, BACKWARD)
-STAGED_BY(attention, RnAttention, stage_attention, FORWARD)
-STAGED_BY(attention_backward, RnAttention, stage_attention, BACKWARD)
 STAGED_BY(ctc, RnFullSum, stage_full_sum, rn_float_kernels(device)->ctc, chain_floats)
 STAGED_BY(hmm, RnFullSum, stage_full_sum, rn_float_kernels(device)->hmm, chain_floats)
 STAGED_BY(transducer, RnFullSum, stage_full_sum, rn_float_kernels(device)->transducer, lattice_floats)

@@ -2,7 +2,7 @@
  * what it has summed so far whenever a larger score turns up. */
 #include "kernel/cpu/simd/attention_tile.h"
 
-enum { MOST_QUERIES = 16 * RN_TILE_QUERIES, FEWEST_QUERIES = 2 * RN_TILE_QUERIES };
+enum { MOST_QUERIES = 16 * RN_TILE_QUERIES, FEWEST_QUERIES = 2 * RN_TILE_QUERIES, QUERIES_WORTH_PACKING = 3 };
 
 typedef struct {
     RnPackedTable table;
@@ -85,7 +85,7 @@ static void take_values(Task *task, int64_t queries) {
     task->values = rn_tile_block(tile, &tile->call->v, tile->call->value_dim);
     if (queries <= RN_TILE_QUERIES && tile->value_width == tile->call->value_dim && !tile->table->rounds)
         return;
-    rn_tile_pack(tile, task->values, false, task->packed_values, tile->value_width);
+    RN_PER_ISA(pack_block)(tile, task->values, false, task->packed_values, tile->value_width);
     task->values.data = task->packed_values;
     task->values.stride = tile->value_width;
 }
@@ -112,16 +112,16 @@ static void attend_to_block(Task *task, int64_t begin, int64_t end) {
     }
 }
 
-static void store_outputs(const Task *task, int64_t begin, int64_t end, bool has_keys) {
+RN_INLINE void store_outputs(RnDtype dtype, const Task *task, int64_t begin, int64_t end, bool has_keys) {
     const RnAttention *a = task->tile.call;
+    const RnTarget y = {a->y, false};
     const int64_t dim = a->value_dim;
     for (int64_t i = 0; i < end - begin; i++) {
         const int64_t output = rn_tile_output(&task->tile, begin + i);
         const float sum = has_keys ? rn_vec_sum(task->sums[i]) : 1, factor = 1 / sum;
         const float *from = task->outputs + i * task->tile.value_width;
         for (int64_t d = 0; d < dim; d += RN_LANES)
-            rn_vec_store_part(a->y + output * dim + d, has_keys ? rn_vec_load(from + d) * factor : rn_vec_zero(),
-                              dim - d);
+            rn_vec_set(y, dtype, output * dim + d, has_keys ? rn_vec_load(from + d) * factor : rn_vec_zero(), dim - d);
         if (a->log_sums)
             a->log_sums[output] = has_keys ? task->largest[i] + logf(sum) : 0;
     }
@@ -164,7 +164,8 @@ static void do_task(Task *task, RnHeadRows queries, RnHeadRows next_queries) {
         }
         attend_to_block(task, queries.first, queries.first + queries.count);
     }
-    store_outputs(task, queries.first, queries.first + queries.count, keys_of_task(a, queries) > 0);
+    RN_FOR_DTYPE(a->dtype, store_outputs, task, queries.first, queries.first + queries.count,
+                 keys_of_task(a, queries) > 0);
 }
 
 /* A thread takes several tasks at a time, so that it knows what to prefetch. */
@@ -189,9 +190,9 @@ static size_t carve_job(Job *job, const RnDevice *device, const RnAttention *a, 
 }
 
 void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
-    if (a->coarse && RN_PER_ISA(attend_coarsely)(device, a))
+    if (a->coarse && a->dtype != RN_BF16 && RN_PER_ISA(attend_coarsely)(device, a))
         return;
-    if (a->queries->longest < RN_QUERIES_WORTH_PACKING) {
+    if (a->queries->longest < QUERIES_WORTH_PACKING && a->dtype != RN_BF16) {
         RN_PER_ISA(attention_by_rows)(device, a);
         return;
     }

@@ -7,7 +7,7 @@
 
 enum { FEWEST_KEYS = 64 };
 
-/* dq of the sequence in whose middle a run starts. */
+/* dq of a sequence that is summed aside, such as the one in whose middle a run starts. */
 typedef struct {
     int64_t sequence, head;
     int64_t queries; /* 0 if there is none */
@@ -35,6 +35,9 @@ typedef struct {
     /* Where dq of the sequence goes. */
     RnTarget dq;
     int64_t dq_stride;
+    /* dq in bfloat16 is summed here first, and rounded once. */
+    float *held_dq; /* [longest queries, key_width] */
+    Spill held;
 } Run;
 
 static Run carve_run(const Job *job, RnCarver *carver) {
@@ -48,27 +51,34 @@ static Run carve_run(const Job *job, RnCarver *carver) {
     run.dscores = rn_carve_floats(carver, RN_TILE_QUERIES * RN_SCORE_STRIDE);
     run.dcontent = rn_carve_floats(carver, RN_TILE_QUERIES * key_width);
     run.dposition = rn_carve_floats(carver, RN_TILE_QUERIES * key_width);
+    const RnAttention *a = job->table.call;
+    run.held_dq = rn_carve_floats(carver, a->dtype == RN_BF16 ? a->queries->longest * key_width : 0);
     return run;
 }
 
-static void put_rows(RnSubmatrix from, RnTarget to, int64_t offset, int64_t stride) {
+RN_INLINE void put_rows_as(RnDtype dtype, RnSubmatrix from, RnTarget to, int64_t offset, int64_t stride) {
     for (int64_t r = 0; to.data && r < from.rows; r++)
         for (int64_t d = 0; d < from.columns; d += RN_LANES)
-            rn_vec_put(to, offset + r * stride + d, rn_vec_load(from.data + r * from.stride + d), from.columns - d);
+            rn_vec_set(to, dtype, offset + r * stride + d, rn_vec_load(from.data + r * from.stride + d),
+                       from.columns - d);
+}
+
+static void put_rows(RnDtype dtype, RnSubmatrix from, RnTarget to, int64_t offset, int64_t stride) {
+    RN_FOR_DTYPE(dtype, put_rows_as, from, to, offset, stride);
 }
 
 /* Packs dy, and gives for each row the weighted mean of its weights' gradients, which is dy y. */
-static void take_dy(const Run *run, float means[RN_TILE_QUERIES]) {
+RN_INLINE void take_dy(RnDtype dtype, const Run *run, float means[RN_TILE_QUERIES]) {
     const RnScoreTile *tile = &run->tile;
     const int64_t dim = tile->call->value_dim;
     for (int64_t r = 0; r < tile->queries; r++) {
         const int64_t first = rn_tile_output(tile, tile->first_query + r) * dim;
-        const float *dy = tile->call->dy + first, *y = tile->call->y + first;
+        const float *dy = tile->call->dy, *y = tile->call->y;
         float *to = run->dy + r * tile->value_width;
         RnVec sum = rn_vec_zero();
         for (int64_t d = 0; d < dim; d += RN_LANES) {
-            const RnVec gradient = rn_vec_load_part(dy + d, dim - d);
-            sum = rn_vec_fma(gradient, rn_vec_load_part(y + d, dim - d), sum);
+            const RnVec gradient = rn_vec_get(dy, dtype, first + d, dim - d);
+            sum = rn_vec_fma(gradient, rn_vec_get(y, dtype, first + d, dim - d), sum);
             rn_vec_store(to + d, gradient);
         }
         means[r] = rn_vec_sum(sum);
@@ -105,7 +115,7 @@ RN_INLINE void softmax_backward(const Run *run, const float *means, bool relativ
 
 /* Makes rows of the tile, which have served as a left operand, a right one. */
 static const float *turn_right(const RnScoreTile *tile, float *rows, int64_t width) {
-    rn_tile_pack(tile, (RnSubmatrix){rows, width, tile->queries, width}, false, rows, width);
+    RN_PER_ISA(pack_operand)(tile->table->rounds, (RnSubmatrix){rows, width, tile->queries, width}, false, rows, width);
     return rows;
 }
 
@@ -154,7 +164,7 @@ static void do_tile(const Run *run) {
     const int64_t queries = tile->queries, keys = tile->keys, key_width = tile->key_width;
     const int64_t value_width = tile->value_width;
     float means[RN_TILE_QUERIES];
-    take_dy(run, means);
+    RN_FOR_DTYPE(tile->call->dtype, take_dy, run, means);
     rn_tile_multiply(tile,
                      (RnTileProduct){queries, rn_whole_vectors(keys), tile->call->value_dim, run->dy, value_width, 1,
                                      run->values_by_column, RN_SCORE_STRIDE, run->dscores, RN_SCORE_STRIDE, false});
@@ -193,8 +203,9 @@ static void do_block(Run *run, int64_t first_key, int64_t keys, RnHeadRows next)
         return;
     }
     rn_tile_take_keys(tile, first_key, keys);
-    rn_tile_pack(tile, rn_tile_block(tile, &a->k, a->key_dim), false, run->keys, tile->key_width);
-    rn_tile_pack(tile, rn_tile_block(tile, &a->v, a->value_dim), true, run->values_by_column, RN_SCORE_STRIDE);
+    RN_PER_ISA(pack_block)(tile, rn_tile_block(tile, &a->k, a->key_dim), false, run->keys, tile->key_width);
+    RN_PER_ISA(pack_block)
+    (tile, rn_tile_block(tile, &a->v, a->value_dim), true, run->values_by_column, RN_SCORE_STRIDE);
     memset(run->dkeys, 0, keys * tile->key_width * sizeof(float));
     memset(run->dvalues, 0, keys * tile->value_width * sizeof(float));
     rn_tile_expect_keys(tile, next, a->k.data, a->v.data);
@@ -208,9 +219,9 @@ static void do_block(Run *run, int64_t first_key, int64_t keys, RnHeadRows next)
         do_tile(run);
     }
     const int64_t row = a->keys->offsets[tile->sequence] + first_key;
-    put_rows((RnSubmatrix){run->dkeys, tile->key_width, keys, a->key_dim}, a->dk,
+    put_rows(a->dtype, (RnSubmatrix){run->dkeys, tile->key_width, keys, a->key_dim}, a->dk,
              rn_heads_offset(&a->k, row, tile->head), a->k.row_stride);
-    put_rows((RnSubmatrix){run->dvalues, tile->value_width, keys, a->value_dim}, a->dv,
+    put_rows(a->dtype, (RnSubmatrix){run->dvalues, tile->value_width, keys, a->value_dim}, a->dv,
              rn_heads_offset(&a->v, row, tile->head), a->v.row_stride);
 }
 
@@ -243,9 +254,21 @@ static RnRange heads_of_run(const Job *job, int index) {
     return (RnRange){costs.begin / job->head_cost, rn_divide_up(costs.end, job->head_cost), index};
 }
 
+static void release_dq(Run *run) {
+    const RnAttention *a = run->tile.call;
+    const RnSubmatrix rows = {run->held_dq, run->tile.key_width, run->held.queries, a->key_dim};
+    const int64_t offset = rn_heads_offset(&a->q, a->queries->offsets[run->held.sequence], run->held.head);
+    put_rows(a->dtype, rows, a->dq, offset, a->q.row_stride);
+}
+
 static void aim_dq(const Job *job, int index, Run *run, const Block *block, bool starts_run) {
     const RnAttention *a = job->table.call;
-    if (block->first_key == 0) {
+    if (block->first_key == 0 && a->dtype == RN_BF16) {
+        release_dq(run);
+        run->held = (Spill){block->sequence, run->tile.head, rn_layout_length(a->queries, block->sequence)};
+        run->dq = (RnTarget){run->held_dq, false};
+        run->dq_stride = job->key_width;
+    } else if (block->first_key == 0) {
         const int64_t offset = rn_heads_offset(&a->q, a->queries->offsets[block->sequence], run->tile.head);
         run->dq = (RnTarget){a->dq.data ? a->dq.data + offset : NULL, a->dq.add};
         run->dq_stride = a->q.row_stride;
@@ -283,6 +306,7 @@ static void do_run(const void *context, RnRange span) {
             is_first = false;
         }
     }
+    release_dq(&run);
 }
 
 /* An item is a place of the table, or one of the two biases after them. */
@@ -298,10 +322,10 @@ static void add_shared(const void *context, RnRange span) {
                 const float *sums = job->shared + (index + head) * job->shared_size + place * job->key_width;
                 const RnSubmatrix row = {sums, 0, 1, a->key_dim};
                 if (place < table->distances)
-                    put_rows(row, (RnTarget){a->dtable, true},
+                    put_rows(RN_F32, row, (RnTarget){a->dtable, true},
                              rn_heads_offset(&a->relative.table, a->relative.centre - table->origin + place, head), 0);
                 else if (place >= table->places)
-                    put_rows(row, (RnTarget){biases[place - table->places], true}, head * a->key_dim, 0);
+                    put_rows(RN_F32, row, (RnTarget){biases[place - table->places], true}, head * a->key_dim, 0);
             }
     }
 }
@@ -315,7 +339,8 @@ static void add_spills(const void *context, RnRange span) {
         const RnSubmatrix rows = {job->spilled + index * job->spilled_size + span.begin * job->key_width,
                                   job->key_width, RN_MIN(span.end, spill->queries) - span.begin, a->key_dim};
         const int64_t row = a->queries->offsets[spill->sequence] + span.begin;
-        put_rows(rows, (RnTarget){a->dq.data, true}, rn_heads_offset(&a->q, row, spill->head), a->q.row_stride);
+        put_rows(a->dtype, rows, (RnTarget){a->dq.data, true}, rn_heads_offset(&a->q, row, spill->head),
+                 a->q.row_stride);
     }
 }
 

@@ -118,3 +118,14 @@ void RN_PER_ISA(pack_operand)(bool rounds, RnSubmatrix from, bool transposed, fl
     else if (to != from.data)
         rn_pack_rows(from, to, stride);
 }
+
+void RN_PER_ISA(pack_block)(const RnScoreTile *tile, RnSubmatrix block, bool transposed, float *to, int64_t stride) {
+    const RnPacking halves = {
+        {block.data, 2 * block.stride, false}, block.rows, 2 * block.columns, to, .width = stride};
+    if (tile->call->dtype != RN_BF16)
+        RN_PER_ISA(pack_operand)(tile->table->rounds, block, transposed, to, stride);
+    else if (transposed)
+        rn_pack_transposed(block, to, stride);
+    else
+        RN_PER_ISA(pair_up_rows)(&halves);
+}

@@ -3,11 +3,9 @@
 #include "kernel/cpu/cpu.h"
 #include "kernel/cpu/vec_bfloat16.h"
 
-/* Too few queries go forward in float32, and the backward pass must find the same scores. */
 static bool rounds(const RnDevice *device, const RnAttention *a) {
 #ifdef RN_BFLOAT16
-    const bool may_round = a->was_bfloat16 || (a->coarse && !a->causal);
-    return may_round && ((const RnCpuDevice *)device)->has_bfloat16 && a->queries->longest >= RN_QUERIES_WORTH_PACKING;
+    return a->dtype == RN_BF16 || (a->coarse && !a->causal && ((const RnCpuDevice *)device)->has_bfloat16);
 #else
     (void)device, (void)a;
     return false;
@@ -73,16 +71,20 @@ RnScoreTile RN_PER_ISA(carve_tile)(const RnPackedTable *table, RnCarver *carver)
     return tile;
 }
 
-static void pack_queries(const RnScoreTile *tile, const float *bias, float *to) {
+RN_INLINE void pack_queries_of(RnDtype dtype, const RnScoreTile *tile, const float *bias, float *to) {
     const RnAttention *a = tile->call;
     const int64_t dim = a->key_dim, rows = tile->queries, stride = a->q.row_stride, width = tile->key_width;
     const int64_t row = a->queries->offsets[tile->sequence] + tile->first_query;
-    const float *q = a->q.data + rn_heads_offset(&a->q, row, tile->head), scale = a->scale;
+    const float *q = rn_elements_from(a->q.data, dtype, rn_heads_offset(&a->q, row, tile->head)), scale = a->scale;
     for (int64_t d = 0; d < dim; d += RN_LANES) {
         const RnVec offset = bias ? rn_vec_load_part(bias + tile->head * dim + d, dim - d) : rn_vec_zero();
         for (int64_t r = 0; r < rows; r++)
-            rn_vec_store(to + r * width + d, (rn_vec_load_part(q + r * stride + d, dim - d) + offset) * scale);
+            rn_vec_store(to + r * width + d, (rn_vec_get(q, dtype, r * stride + d, dim - d) + offset) * scale);
     }
+}
+
+static void pack_queries(const RnScoreTile *tile, const float *bias, float *to) {
+    RN_FOR_DTYPE(tile->call->dtype, pack_queries_of, tile, bias, to);
 }
 
 static void multiply_band(RnScoreTile *tile) {

@@ -7,6 +7,7 @@
 #include "kernel/carve.h"
 #include "kernel/cpu/simd.h"
 #include "kernel/cpu/simd/pack.h"
+#include "kernel/cpu/vec_typed.h"
 #include "kernel/sequence_math.h"
 
 /* The strides are odd numbers of cache lines, so that a column spreads over all sets of the cache. */
@@ -15,7 +16,6 @@ enum {
     RN_TILE_KEYS = 256,
     RN_SCORE_STRIDE = RN_TILE_KEYS + 16,
     RN_BAND_STRIDE = RN_TILE_KEYS + 80,
-    RN_QUERIES_WORTH_PACKING = 3,
 };
 _Static_assert(RN_BAND_STRIDE >= RN_TILE_KEYS + RN_TILE_QUERIES + 2 * RN_LANES, "a band starts at a whole vector");
 
@@ -77,6 +77,8 @@ typedef struct {
 } RnScoreTile;
 RnScoreTile RN_PER_ISA(carve_tile)(const RnPackedTable *table, RnCarver *carver);
 void RN_PER_ISA(tile_product)(const RnScoreTile *tile, const RnTileProduct *product);
+/* pack_operand() for an rn_tile_block(). */
+void RN_PER_ISA(pack_block)(const RnScoreTile *tile, RnSubmatrix block, bool transposed, float *to, int64_t stride);
 /* The block must have keys, and the last query must see one of them. */
 void RN_PER_ISA(score_tile)(RnScoreTile *tile, int64_t first_query, int64_t queries);
 
@@ -90,10 +92,6 @@ static inline void rn_tile_multiply(const RnScoreTile *tile, RnTileProduct produ
     RN_PER_ISA(tile_product)(tile, &product);
 }
 
-static inline void rn_tile_pack(const RnScoreTile *tile, RnSubmatrix from, bool transposed, float *to, int64_t stride) {
-    RN_PER_ISA(pack_operand)(tile->table->rounds, from, transposed, to, stride);
-}
-
 /* Of the packed operand that has so many rows. */
 static inline int64_t rn_packed_rows(const RnPackedTable *table, int64_t rows) {
     return table->rounds ? rn_divide_up(rows, 2) : rows;
@@ -104,14 +102,21 @@ typedef struct {
     int64_t sequence, head, first, count;
 } RnHeadRows;
 
+/* The call's dtype may be bfloat16, whose pairs then count as floats here. */
+static inline RnSubmatrix rn_head_words(const RnAttention *a, const RnLayout *layout, RnHeadRows rows,
+                                        const float *data, const RnHeads *strides, int64_t dim) {
+    const int64_t offset = rn_heads_offset(strides, layout->offsets[rows.sequence] + rows.first, rows.head);
+    const int halves = a->dtype == RN_BF16;
+    return (RnSubmatrix){data + (offset >> halves), strides->row_stride >> halves, rows.count, dim >> halves};
+}
+
 /* Lists rows of `data` for prefetching, unless it is NULL or the list is full. */
 static inline void rn_tile_expect(const RnScoreTile *tile, const RnLayout *layout, RnHeadRows rows, const float *data,
                                   const RnHeads *strides, int64_t dim) {
     RnPrefetch *prefetch = tile->prefetch;
     if (!data || rows.count <= 0 || prefetch->count == RN_COUNT(prefetch->blocks))
         return;
-    const int64_t offset = rn_heads_offset(strides, layout->offsets[rows.sequence] + rows.first, rows.head);
-    prefetch->blocks[prefetch->count++] = (RnSubmatrix){data + offset, strides->row_stride, rows.count, dim};
+    prefetch->blocks[prefetch->count++] = rn_head_words(tile->call, layout, rows, data, strides, dim);
 }
 
 static inline void rn_tile_expect_keys(const RnScoreTile *tile, RnHeadRows rows, const float *k, const float *v) {
@@ -130,9 +135,8 @@ static inline void rn_tile_expect_queries(const RnScoreTile *tile, RnHeadRows ro
 
 /* The keys or the values of the block. */
 static inline RnSubmatrix rn_tile_block(const RnScoreTile *tile, const RnHeads *heads, int64_t dim) {
-    const int64_t row = tile->call->keys->offsets[tile->sequence] + tile->first_key;
-    return (RnSubmatrix){heads->data + rn_heads_offset(heads, row, tile->head), heads->row_stride, tile->block_keys,
-                         dim};
+    const RnHeadRows rows = {tile->sequence, tile->head, tile->first_key, tile->block_keys};
+    return rn_head_words(tile->call, tile->call->keys, rows, heads->data, heads, dim);
 }
 
 static inline void rn_tile_take_keys(RnScoreTile *tile, int64_t first_key, int64_t count) {
@@ -142,7 +146,7 @@ static inline void rn_tile_take_keys(RnScoreTile *tile, int64_t first_key, int64
     tile->prefetch->count = 0;
     tile->prefetch->rows_at_once = 1 + 16 * RN_LANES / count;
     const RnSubmatrix keys = rn_tile_block(tile, &tile->call->k, tile->call->key_dim);
-    rn_tile_pack(tile, keys, true, tile->keys_by_column, RN_SCORE_STRIDE);
+    RN_PER_ISA(pack_block)(tile, keys, true, tile->keys_by_column, RN_SCORE_STRIDE);
 }
 
 /* The index of a query of the sequence in log_sums, which is also its row in y and for the dropout. */
