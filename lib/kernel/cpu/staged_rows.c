@@ -160,16 +160,17 @@ static void staged_frame_error(RnDevice *device, const RnCrossEntropy *a) {
     }
 }
 
-/* The vector tables' own gates, rotations and norms take bfloat16. */
+/* The vector tables' own gates, rotations, norms, scaling and dropout take bfloat16. */
 RN_STAGED_IF(scatter, RnScatter, a->x_dtype == RN_BF16)
-RN_STAGED_IF(unary, RnUnary, a->dtype == RN_BF16)
+RN_STAGED_IF(unary, RnUnary, a->dtype == RN_BF16 && (rn_is_reference(device) || a->op != RN_IDENTITY))
 RN_STAGED_IF(binary, RnBinary, a->a_dtype == RN_BF16 || a->b_dtype == RN_BF16 || a->y_dtype == RN_BF16)
 RN_STAGED_IF(gate, RnGate, a->dtype == RN_BF16 && rn_is_reference(device))
 RN_STAGED_IF(gate_backward, RnGate, a->dtype == RN_BF16 && rn_is_reference(device))
 RN_STAGED_IF(rotate, RnRotate, a->dtype == RN_BF16 && rn_is_reference(device))
 RN_STAGED_IF(layer_norm, RnLayerNorm, a->dtype == RN_BF16 && rn_is_reference(device))
 RN_STAGED_IF(layer_norm_backward, RnLayerNorm, a->dtype == RN_BF16 && rn_is_reference(device))
-RN_STAGED_IF(epilogue_backward, RnEpilogueGradient, a->dtype == RN_BF16)
+RN_STAGED_IF(epilogue_backward, RnEpilogueGradient,
+             a->dtype == RN_BF16 && (rn_is_reference(device) || a->slope || a->dbias || a->padding))
 RN_STAGED_IF(cross_entropy, RnCrossEntropy, a->dtype == RN_BF16)
 RN_STAGED_IF(frame_error, RnCrossEntropy, a->dtype == RN_BF16)
 

@@ -12,7 +12,9 @@ void RN_PER_ISA(epilogue_backward)(RnDevice *device, const RnEpilogueGradient *a
         const RnOperand dy = {a->dy, a->columns, 1, 0}, slope = {a->slope, a->columns, 1, 0};
         RN_PER_ISA(binary)(device, &(RnBinary){RN_MULTIPLY, a->rows, a->columns, dy, slope, .y = dp});
     } else if (a->dp) {
-        RN_PER_ISA(unary)(device, &(RnUnary){RN_IDENTITY, a->rows, a->columns, a->dy, a->dropout, a->scale, .y = dp});
+        const RnUnary scaling = {RN_IDENTITY, a->rows,  a->columns, a->dy,
+                                 a->dropout,  a->scale, .y = dp,    .dtype = a->dtype};
+        RN_PER_ISA(unary)(device, &scaling);
     }
     const RnReduce sum = {.op = RN_REDUCE_SUM,
                           .segments = 1,

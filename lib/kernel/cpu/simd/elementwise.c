@@ -3,25 +3,29 @@
 #include "kernel/cpu/vec_typed.h"
 #include "kernel/strides.h"
 
-RN_INLINE void map_span(RnUnaryOp op, const RnUnary a, RnRange span) {
+RN_INLINE void map_span(RnUnaryOp op, RnDtype dtype, const RnUnary a, RnRange span) {
     RN_FOR_RUNS (run, span, a.columns)
         for (int64_t i = 0; i < run.count; i += RN_LANES) {
             const int64_t at = run.at + i, left = run.count - i;
             const RnVec factor = a.scale * rn_vec_dropout(&a.dropout, run.row, run.column + i, a.columns);
             RnVec slope;
-            const RnVec value = rn_vec_apply(op, rn_vec_load_part(a.x + at, left), &slope);
+            const RnVec value = rn_vec_apply(op, rn_vec_get(a.x, dtype, at, left), &slope);
             if (a.y.data)
-                rn_vec_put(a.y, at, rn_vec_fma(value, factor, rn_vec_splat(a.shift)), left);
+                rn_vec_set(a.y, dtype, at, rn_vec_fma(value, factor, rn_vec_splat(a.shift)), left);
             if (a.slope)
-                rn_vec_store_part(a.slope + at, slope * factor, left);
+                rn_vec_set((RnTarget){a.slope, false}, dtype, at, slope * factor, left);
         }
 }
 
 static void unary_span(const void *context, RnRange span) {
     const RnUnary *a = context;
-    RN_FOR_UNARY_OP(a->op, map_span, *a, span);
+    if (a->dtype == RN_BF16)
+        map_span(RN_IDENTITY, RN_BF16, *a, span);
+    else
+        RN_FOR_UNARY_OP(a->op, map_span, RN_F32, *a, span);
 }
 
+/* bfloat16 is staged, but for scaling and dropout. */
 void RN_PER_ISA(unary)(RnDevice *device, const RnUnary *a) {
     RnUnary flat = *a;
     if (!a->dropout.threshold || !a->dropout.shared)
