@@ -129,8 +129,10 @@ static TileKernel *const kernels[2][RN_TILE_VECTORS * RN_TILE_ROWS] = {
 // clang-format on
 
 typedef struct {
-    RnUpcoming left;
-    int64_t column, runs_per_span;
+    const float *data;
+    uint32_t stride, runs_per_row;
+    float rows_per_run;
+    int64_t listed, total, runs_per_span;
 } Prefetcher;
 
 typedef struct {
@@ -139,11 +141,16 @@ typedef struct {
 } Prefetchers;
 
 static void expect(Prefetchers *ahead, const RnBlockProduct *block, RnUpcoming upcoming) {
-    if (upcoming.rows == 0)
+    if (upcoming.rows <= 0 || upcoming.columns <= 0)
         return;
     const int64_t spans = rn_divide_up(block->m, RN_TILE_ROWS) * rn_divide_up(block->n, SPAN);
-    const int64_t runs = rn_divide_up(upcoming.rows * rn_divide_up(upcoming.columns, RUN), spans);
-    ahead->matrices[ahead->count++] = (Prefetcher){upcoming, 0, RN_MIN(runs, MOST_RUNS)};
+    const int64_t runs_per_row = rn_divide_up(upcoming.columns, RUN), total = upcoming.rows * runs_per_row;
+    ahead->matrices[ahead->count++] = (Prefetcher){.data = upcoming.data,
+                                                   .stride = (uint32_t)upcoming.stride,
+                                                   .runs_per_row = (uint32_t)runs_per_row,
+                                                   .rows_per_run = 1 / (float)runs_per_row,
+                                                   .total = total,
+                                                   .runs_per_span = RN_MIN(rn_divide_up(total, spans), MOST_RUNS)};
 }
 
 /* A matrix of the result's shape is fetched one row of tiles ahead, which is into the block below at the end. */
@@ -173,24 +180,25 @@ static void start_prefetching(Prefetchers *ahead, const RnBlockProduct *block) {
     expect(ahead, block, block->upcoming[1]);
 }
 
-/* Returns how many there are. */
+/* RN_LANES of them. One by one, this would take a fortieth of a product's time. A wrong address does no harm. */
+RN_INLINE void locate_runs(const Prefetcher *p, int64_t first, const float **runs) {
+    typedef uintptr_t Addresses __attribute__((vector_size(RN_LANES * sizeof(uintptr_t))));
+    const RnBits number = rn_bits_iota() + (uint32_t)first;
+    const RnBits row = (RnBits) __builtin_convertvector((rn_vec_from_bits(number) + 0.5f) * p->rows_per_run, RnSigned);
+    const RnBits offset = row * p->stride + (number - row * p->runs_per_row) * RUN;
+    const Addresses addresses = __builtin_convertvector(offset, Addresses) * sizeof(float) + (uintptr_t)p->data;
+    memcpy(runs, &addresses, sizeof addresses);
+}
+
+/* Returns how many there are, and spoils up to RN_LANES more. */
 static int64_t list_runs(Prefetchers *ahead, const float **runs) {
     int64_t count = 0;
-    for (int i = 0; i < ahead->count; i++) {
-        Prefetcher *p = &ahead->matrices[i];
-        const float *row = p->left.data;
-        const int64_t columns = p->left.columns, stride = p->left.stride;
-        int64_t column = p->column, rows = p->left.rows;
-        for (const int64_t end = count + p->runs_per_span; count < end && rows > 0; count++) {
-            runs[count] = row + column;
-            const bool is_last = column + RUN >= columns;
-            column = is_last ? 0 : column + RUN;
-            row += is_last * stride;
-            rows -= is_last;
-        }
-        p->left.data = row;
-        p->left.rows = rows;
-        p->column = column;
+    for (Prefetcher *p = ahead->matrices; p < ahead->matrices + ahead->count; p++) {
+        const int64_t taken = RN_MIN(p->runs_per_span, p->total - p->listed);
+        for (int64_t i = 0; i < taken; i += RN_LANES)
+            locate_runs(p, p->listed + i, runs + count + i);
+        p->listed += taken;
+        count += taken;
     }
     return count;
 }
@@ -233,7 +241,7 @@ void RN_PER_ISA(multiply_block)(const RnBlockProduct *block) {
     if (block->m == 0 || block->n == 0)
         return;
     _Alignas(64) float sums[RN_TILE_ROWS * SUMS_STRIDE];
-    const float *runs[MOST_MATRICES * MOST_RUNS];
+    const float *runs[MOST_MATRICES * MOST_RUNS + RN_LANES];
     Prefetchers ahead;
     start_prefetching(&ahead, block);
     Tile tile = {.a_stride = block->a_is_tiled ? 1 : block->a_stride,
