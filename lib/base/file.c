@@ -16,6 +16,14 @@ bool rn_file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+void rn_file_uncache(const char *path) {
+    const int descriptor = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return;
+    posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    close(descriptor);
+}
+
 bool rn_descriptor_read(int descriptor, const char *name, RnBuffer *into, RnError *err) {
     struct stat status;
     size_t expected = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;

@@ -8,6 +8,8 @@
 #define RN_CACHED_PREFIX "cf:"
 
 bool rn_file_exists(const char *path);
+/* Lets the system use the memory that caches the file for something else. Accepts NULL. */
+void rn_file_uncache(const char *path);
 /* Appends the file's bytes as they are. "-" is standard input. */
 RN_MUST_USE bool rn_file_read(const char *path, RnBuffer *into, RnError *err);
 /* Appends what the descriptor gives until its end. `name` is for messages. */

@@ -164,12 +164,23 @@ static void plan_tidying(RnSaver *saver, const RnTrainState *state, RnStoredList
     }
 }
 
+/* The new files then reuse its pages, which is much faster than taking fresh ones, and crowds out no data. */
+static void uncache_last(RnStoredList stored) {
+    if (stored.count == 0)
+        return;
+    const RnStored *last = &stored.items[stored.count - 1];
+    rn_file_uncache(last->optimizer);
+    rn_file_uncache(last->average);
+    rn_file_uncache(last->model);
+}
+
 static bool plan_checkpoints(RnSaver *saver, const RnTrainState *state, bool with_checkpoint, RnError *err) {
     RnPublication *work = &saver->publisher.work;
     RnStoredList stored;
     if (!rn_model_files_list(&work->arena, saver->options->model, &stored, err))
         return false;
     if (with_checkpoint) {
+        uncache_last(stored);
         state->progress->position.saved_epoch = state->progress->position.epoch - 1;
         if (!write_checkpoint(saver, state, state->progress->position.saved_epoch, &stored.items[stored.count++], err))
             return false;
