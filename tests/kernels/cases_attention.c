@@ -19,6 +19,15 @@ static RnHeads draw_heads(RnCaseRun *t, int64_t rows, int64_t heads, int64_t dim
     return (RnHeads){rn_case_input(t, rows * row_stride), row_stride, head_stride};
 }
 
+/* Each head is a query, a key and a value, side by side. */
+static void draw_joined_heads(RnCaseRun *t, RnAttention *a) {
+    const int64_t head_stride = 2 * a->key_dim + a->value_dim, row_stride = a->heads * head_stride;
+    const float *qkv = rn_case_input(t, a->keys->rows * row_stride);
+    a->q = (RnHeads){qkv, row_stride, head_stride};
+    a->k = (RnHeads){rn_elements_from(qkv, a->dtype, a->key_dim), row_stride, head_stride};
+    a->v = (RnHeads){rn_elements_from(qkv, a->dtype, 2 * a->key_dim), row_stride, head_stride};
+}
+
 /* Just the distances from -before to after, or some more. */
 static RnRelative draw_relative(RnCaseRun *t, int64_t heads, int64_t dim, int64_t before, int64_t after) {
     RnRelative relative = {.centre = RN_MAX(before, 0) + RN_CASE_PICK(t, 0, 0, 7)};
@@ -41,11 +50,7 @@ static RnAttention draw_call(RnCaseRun *t, const RnLayout *queries, const RnLayo
     a.causal = kind == CAUSAL;
     a.dtype = t->dtype;
     if (queries == keys && rn_case_flip(t)) {
-        const int64_t head_stride = 2 * key_dim + value_dim, row_stride = heads * head_stride;
-        const float *qkv = rn_case_input(t, queries->rows * row_stride);
-        a.q = (RnHeads){qkv, row_stride, head_stride};
-        a.k = (RnHeads){rn_elements_from(qkv, a.dtype, key_dim), row_stride, head_stride};
-        a.v = (RnHeads){rn_elements_from(qkv, a.dtype, 2 * key_dim), row_stride, head_stride};
+        draw_joined_heads(t, &a);
     } else {
         a.q = draw_heads(t, queries->rows, heads, key_dim);
         a.k = draw_heads(t, keys->rows, heads, key_dim);
@@ -127,6 +132,25 @@ RN_KERNEL_CASE(attention_across_many_tiles, 9) {
     run_both_ways(t, draw_call(t, queries, keys, kind, 1 + t->round % 2, 9, 5));
 }
 
+/* Even sizes and strides, which a CPU reads as pairs of bfloat16. One head makes threads share a sequence. */
+RN_KERNEL_CASE(attention_in_pairs_with_relative_positions, 6) {
+    const int32_t longest = t->small ? 40 : 600;
+    const int32_t lengths[] = {rn_case_int(t, longest / 2, longest), 0, 1, rn_case_int(t, 2, 30)};
+    const RnLayout *layout = rn_case_layout_from(t, lengths, t->round < 2 ? 1 : 4);
+    RnAttention a = {.queries = layout, .keys = layout, .heads = t->round < 4 ? 1 : 2, .causal = t->round % 2};
+    a.key_dim = RN_CASE_PICK(t, 6, 34);
+    a.value_dim = RN_CASE_PICK(t, 2, 18);
+    a.scale = 4 / sqrtf(a.key_dim);
+    a.relative = draw_relative(t, a.heads, a.key_dim, layout->longest - 1, a.causal ? 0 : layout->longest - 1);
+    a.dropout = rn_case_dropout(t);
+    t->aligned = true;
+    a.dtype = t->dtype = rn_case_dtype(t);
+    draw_joined_heads(t, &a);
+    t->dtype = RN_F32;
+    allow_rounding(t);
+    run_both_ways(t, a);
+}
+
 /* As in a Transformer, with no empty sequence and aligned heads. */
 RN_KERNEL_CASE(attention_of_the_kind_that_cudnn_takes, 12) {
     const Kind kind = t->round % 3;
@@ -139,11 +163,7 @@ RN_KERNEL_CASE(attention_of_the_kind_that_cudnn_takes, 12) {
     a.value_dim = t->round % 4 ? a.key_dim : 16;
     a.scale = rn_case_float(t, 0.5f, 4) / sqrtf(a.key_dim);
     a.dtype = t->dtype = rn_case_dtype(t);
-    const int64_t head_stride = 2 * a.key_dim + a.value_dim, row_stride = a.heads * head_stride;
-    const float *qkv = rn_case_input(t, keys->rows * row_stride);
-    a.q = (RnHeads){qkv, row_stride, head_stride};
-    a.k = (RnHeads){rn_elements_from(qkv, a.dtype, a.key_dim), row_stride, head_stride};
-    a.v = (RnHeads){rn_elements_from(qkv, a.dtype, 2 * a.key_dim), row_stride, head_stride};
+    draw_joined_heads(t, &a);
     if (kind == CROSS)
         a.q = (RnHeads){rn_case_input(t, queries->rows * a.heads * a.key_dim), a.heads * a.key_dim, a.key_dim};
     allow_rounding(t);
@@ -289,5 +309,16 @@ RN_KERNEL_CASE(coarse_attention_is_near_and_cannot_overflow, 30) {
     }
     t->tolerance.absolute = fmax(t->tolerance.absolute, 2e-3);
     a.y = rn_case_output(t, "y", queries->rows * heads * value_dim);
+    RN_CASE_RUN(t, attention, &a);
+}
+
+RN_KERNEL_CASE(coarse_attention_with_relative_positions, 6) {
+    const RnLayout *layout = rn_case_layout(t, 2, 1, t->small ? 9 : 300);
+    RnAttention a = draw_call(t, layout, layout, SELF, 2, RN_CASE_PICK(t, 7, 64), RN_CASE_PICK(t, 5, 32));
+    a.relative = draw_relative(t, a.heads, a.key_dim, layout->longest - 1, layout->longest - 1);
+    a.dropout = (RnDropout){0};
+    a.coarse = true;
+    t->tolerance.absolute = fmax(t->tolerance.absolute, 2e-2);
+    a.y = rn_case_output(t, "y", layout->rows * a.heads * a.value_dim);
     RN_CASE_RUN(t, attention, &a);
 }

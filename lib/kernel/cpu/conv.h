@@ -5,6 +5,7 @@
  * a matrix, all three kernels are matrix products. */
 #pragma once
 
+#include "kernel/cpu/depthwise.h"
 #include "kernel/cpu/product.h"
 
 typedef struct {
@@ -29,8 +30,7 @@ void RN_PER_ISA(find_patches)(const RnConvShape *shape, RnPatches patches, const
 /* Adds to those rows of dx that lie in the span. */
 void RN_PER_ISA(scatter_patches)(const RnConvShape *shape, RnPatches patches, RnRange rows);
 
-/* With one channel in each group, vectors run across the groups instead. */
-bool RN_PER_ISA(is_depthwise)(const RnConvShape *shape);
+/* Where the CPU has its instructions, these alone take bfloat16. */
 void RN_PER_ISA(depthwise)(RnDevice *device, const RnConvShape *shape);
 void RN_PER_ISA(depthwise_backward_input)(RnDevice *device, const RnConvShape *shape);
 void RN_PER_ISA(depthwise_backward_filter)(RnDevice *device, const RnConvShape *shape);

@@ -7,6 +7,7 @@
 
 #include "base/cpus.h"
 #include "kernel/cpu/simd.h"
+#include "kernel/cpu/vec_bfloat16.h"
 
 enum {
     RN_TILE_ROWS = 6,
@@ -69,6 +70,18 @@ void RN_PER_ISA(finish_block)(const RnLastStep *finish, const float *sums, int64
 /* The same where the result and the epilogue's matrices are bfloat16. */
 void RN_PER_ISA(finish_block_in_bfloat16)(const RnLastStep *finish, const float *sums, int64_t stride, int64_t rows,
                                           int64_t columns);
+
+static inline void rn_finish_block_as(RnDtype dtype, const RnLastStep *finish, const float *sums, int64_t stride,
+                                      int64_t rows, int64_t columns) {
+#ifdef RN_BFLOAT16
+    if (dtype == RN_BF16) {
+        RN_PER_ISA(finish_block_in_bfloat16)(finish, sums, stride, rows, columns);
+        return;
+    }
+#endif
+    (void)dtype;
+    RN_PER_ISA(finish_block)(finish, sums, stride, rows, columns);
+}
 
 /* Copies from[k, n] to panels, and fills the last vector of each row with zeros. */
 typedef struct {

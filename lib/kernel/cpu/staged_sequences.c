@@ -1,5 +1,6 @@
 /* bfloat16 for the kernels that take whole sequences, or the whole batch. See stage.h. */
 #include "kernel/cpu/cpu.h"
+#include "kernel/cpu/depthwise.h"
 #include "kernel/cpu/stage.h"
 
 typedef enum { FORWARD, BACKWARD, BACKWARD_FILTER } Pass;
@@ -192,12 +193,12 @@ static void stage_heads(RnStage *s, RnStagedRows rows, int64_t count, int64_t di
 }
 
 /* The table's own attention takes bfloat16 whose channels can be read as pairs. */
-static bool attention_needs_staging(const RnDevice *device, const RnAttention *a) {
+static bool attends_in_pairs(const RnDevice *device, const RnAttention *a) {
     const RnHeads heads[] = {a->q, a->k, a->v};
     int64_t sizes = a->key_dim | a->value_dim;
     for (size_t i = 0; i < RN_COUNT(heads); i++)
         sizes |= heads[i].row_stride | heads[i].head_stride | (int64_t)((uintptr_t)heads[i].data / sizeof(RnBfloat16));
-    return a->dtype == RN_BF16 && (sizes % 2 != 0 || !has_pairs(device));
+    return sizes % 2 == 0 && has_pairs(device);
 }
 
 static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
@@ -227,17 +228,6 @@ static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {
         s.kernels->attention_backward(device, &part);
     }
 }
-
-static void staged_attention(RnDevice *device, const RnAttention *a) {
-    stage_attention(device, a, FORWARD);
-}
-
-static void staged_attention_backward(RnDevice *device, const RnAttention *a) {
-    stage_attention(device, a, BACKWARD);
-}
-
-RN_STAGED_IF(attention, RnAttention, attention_needs_staging(device, a))
-RN_STAGED_IF(attention_backward, RnAttention, attention_needs_staging(device, a))
 
 static int64_t chain_floats(const void *arguments, int64_t sequence) {
     const RnFullSum *a = arguments;
@@ -273,19 +263,22 @@ static void stage_full_sum(RnDevice *device, const RnFullSum *a, void (*kernel)(
     }
 }
 
-#define STAGED_BY(name, Arguments, stage, ...)                                                                         \
+#define STAGED_BY_IF(name, Arguments, condition, stage, ...)                                                           \
     static void staged_##name(RnDevice *device, const Arguments *a) {                                                  \
         stage(device, a, __VA_ARGS__);                                                                                 \
     }                                                                                                                  \
-    RN_STAGED_IF(name, Arguments, a->dtype == RN_BF16)
+    RN_STAGED_IF(name, Arguments, a->dtype == RN_BF16 && (condition))
+#define STAGED_BY(name, Arguments, ...) STAGED_BY_IF(name, Arguments, true, __VA_ARGS__)
 
-STAGED_BY(batch_norm, RnBatchNorm, stage_batch_norm, FORWARD)
-STAGED_BY(batch_norm_backward, RnBatchNorm, stage_batch_norm, BACKWARD)
-STAGED_BY(conv, RnConv, stage_conv, FORWARD)
-STAGED_BY(conv_backward_input, RnConv, stage_conv, BACKWARD)
-STAGED_BY(conv_backward_filter, RnConv, stage_conv, BACKWARD_FILTER)
+STAGED_BY_IF(batch_norm, RnBatchNorm, rn_is_reference(device), stage_batch_norm, FORWARD)
+STAGED_BY_IF(batch_norm_backward, RnBatchNorm, rn_is_reference(device), stage_batch_norm, BACKWARD)
+STAGED_BY_IF(conv, RnConv, !(rn_is_depthwise(a) && has_pairs(device)), stage_conv, FORWARD)
+STAGED_BY_IF(conv_backward_input, RnConv, !(rn_is_depthwise(a) && has_pairs(device)), stage_conv, BACKWARD)
+STAGED_BY_IF(conv_backward_filter, RnConv, !(rn_is_depthwise(a) && has_pairs(device)), stage_conv, BACKWARD_FILTER)
 STAGED_BY(pool, RnPool, stage_pool, FORWARD)
 STAGED_BY(pool_backward, RnPool, stage_pool, BACKWARD)
+STAGED_BY_IF(attention, RnAttention, !attends_in_pairs(device, a), stage_attention, FORWARD)
+STAGED_BY_IF(attention_backward, RnAttention, !attends_in_pairs(device, a), stage_attention, BACKWARD)
 STAGED_BY(ctc, RnFullSum, stage_full_sum, rn_float_kernels(device)->ctc, chain_floats)
 STAGED_BY(hmm, RnFullSum, stage_full_sum, rn_float_kernels(device)->hmm, chain_floats)
 STAGED_BY(transducer, RnFullSum, stage_full_sum, rn_float_kernels(device)->transducer, lattice_floats)

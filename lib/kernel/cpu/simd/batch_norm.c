@@ -1,8 +1,13 @@
 /* Batch normalisation. Sums over rows are kept for each piece of the work, and joined in order. */
 #include "kernel/batch_statistics.h"
 #include "kernel/cpu/simd/rows.h"
+#include "kernel/cpu/vec_typed.h"
 
 enum { BLOCK_ROWS = 16 };
+
+#define FOR_OP_AND_DTYPE(op, dtype, function, ...)                                                                     \
+    ((dtype) == RN_BF16 ? RN_FOR_UNARY_OP(op, function, RN_BF16, __VA_ARGS__)                                          \
+                        : RN_FOR_UNARY_OP(op, function, RN_F32, __VA_ARGS__))
 
 typedef struct {
     RnBatchNorm a;
@@ -25,25 +30,29 @@ RN_INLINE void merge_moments(float *into, int64_t stride, int64_t before, Moment
 }
 
 /* Means are kept relative to the first row, so that their rounding errors are small beside the deviation. */
-static void moments_span(const void *context, RnRange span) {
-    const Job *job = context;
+RN_INLINE void measure_rows(RnDtype dtype, const Job *job, RnRange span) {
     const int64_t columns = job->a.columns;
     float *partial = job->partial + 2 * span.piece * job->stride;
     for (int64_t first = span.begin; first < span.end; first += BLOCK_ROWS)
         for (int64_t c = 0; c < columns; c += RN_LANES) {
             const int64_t rows = RN_MIN(span.end - first, BLOCK_ROWS);
-            const float *x = job->a.x + first * columns + c;
-            const RnVec origin = rn_vec_load_part(job->a.x + c, columns - c);
+            const float *x = rn_elements_from(job->a.x, dtype, first * columns + c);
+            const RnVec origin = rn_vec_get(job->a.x, dtype, c, columns - c);
             Moments block = {{0}, {0}};
             for (int64_t r = 0; r < rows; r++)
-                block.mean += rn_vec_load_part(x + r * columns, columns - c) - origin;
+                block.mean += rn_vec_get(x, dtype, r * columns, columns - c) - origin;
             block.mean /= (float)rows;
             for (int64_t r = 0; r < rows; r++) {
-                const RnVec deviation = rn_vec_load_part(x + r * columns, columns - c) - origin - block.mean;
+                const RnVec deviation = rn_vec_get(x, dtype, r * columns, columns - c) - origin - block.mean;
                 block.squares += deviation * deviation;
             }
             merge_moments(partial + c, job->stride, first - span.begin, block, rows);
         }
+}
+
+static void moments_span(const void *context, RnRange span) {
+    const Job *job = context;
+    RN_FOR_DTYPE(job->a.dtype, measure_rows, job, span);
 }
 
 static bool start_job(RnDevice *device, const RnBatchNorm *a, int pieces, Job *job) {
@@ -70,7 +79,8 @@ static bool measure_batch(RnDevice *device, const RnBatchNorm *a) {
                           span.end - span.begin);
     }
     for (int64_t c = 0; c < a->columns; c++)
-        rn_batch_norm_settle(a, c, a->rows ? a->x[c] + job.partial[c] : 0, job.partial[job.stride + c]);
+        rn_batch_norm_settle(a, c, a->rows ? rn_element_get(a->x, a->dtype, c) + job.partial[c] : 0,
+                             job.partial[job.stride + c]);
     return true;
 }
 
@@ -84,27 +94,27 @@ RN_INLINE Columns load_columns(const RnBatchNorm *a, int64_t c, int64_t left) {
                      a->scale ? rn_vec_load_part(a->bias + c, left) : rn_vec_zero()};
 }
 
-RN_INLINE void normalise_vectors(int n, int64_t column, int64_t lanes, RnUnaryOp op, const RnBatchNorm *a,
-                                 int64_t row) {
+RN_INLINE void normalise_vectors(int n, int64_t column, int64_t lanes, RnUnaryOp op, RnDtype dtype,
+                                 const RnBatchNorm *a, int64_t row) {
     const int64_t at = row * a->columns + column;
     RnVec x[RN_BUNDLE], slope[RN_BUNDLE];
     RN_FOR_VECTORS (v, n) {
         const Columns k = load_columns(a, column + v * RN_LANES, lanes);
-        x[v] = rn_vec_fma((rn_vec_load_part(a->x + at + v * RN_LANES, lanes) - k.mean) * k.inverse, k.scale, k.bias);
+        x[v] = rn_vec_fma((rn_vec_get(a->x, dtype, at + v * RN_LANES, lanes) - k.mean) * k.inverse, k.scale, k.bias);
     }
     rn_vecs_apply(op, n, x, x, slope, false);
     RN_FOR_VECTORS (v, n)
-        rn_vec_store_part(a->y + at + v * RN_LANES, x[v], lanes);
+        rn_vec_set((RnTarget){a->y, false}, dtype, at + v * RN_LANES, x[v], lanes);
 }
 
-RN_INLINE void normalise_rows(RnUnaryOp op, const RnBatchNorm a, RnRange span) {
+RN_INLINE void normalise_rows(RnUnaryOp op, RnDtype dtype, const RnBatchNorm a, RnRange span) {
     for (int64_t r = span.begin; r < span.end; r++)
-        RN_IN_BUNDLES_FOR(op, a.columns, normalise_vectors, op, &a, r);
+        RN_IN_BUNDLES_FOR(op, a.columns, normalise_vectors, op, dtype, &a, r);
 }
 
 static void normalise_span(const void *context, RnRange span) {
     const RnBatchNorm *a = context;
-    RN_FOR_UNARY_OP(a->activation, normalise_rows, *a, span);
+    FOR_OP_AND_DTYPE(a->activation, a->dtype, normalise_rows, *a, span);
 }
 
 void RN_PER_ISA(batch_norm)(RnDevice *device, const RnBatchNorm *a) {
@@ -114,27 +124,40 @@ void RN_PER_ISA(batch_norm)(RnDevice *device, const RnBatchNorm *a) {
         rn_parallel_for(device, a->rows, 4 * a->columns, normalise_span, a);
 }
 
+/* The gradient before the activation, and the normalised input. */
+RN_INLINE RnVec inner_gradient(RnUnaryOp op, RnDtype dtype, const RnBatchNorm *a, const Columns *k, int64_t at,
+                               int64_t left, RnVec *x) {
+    *x = (rn_vec_get(a->x, dtype, at, left) - k->mean) * k->inverse;
+    RnVec slope;
+    rn_vec_apply(op, rn_vec_fma(*x, k->scale, k->bias), &slope);
+    return rn_vec_get(a->dy, dtype, at, left) * slope;
+}
+
+/* The two parts of dx nearly cancel, so bfloat16 must not hold the first by itself. */
+static bool adds_parts_at_once(const RnBatchNorm *a) {
+    return a->dtype == RN_BF16 && a->from_batch;
+}
+
 /* Sums dscale and dbias, and gives dx all but its part that comes through the statistics. */
-RN_INLINE void direct_rows(RnUnaryOp op, const RnBatchNorm a, RnRange span, float *dscale, float *dbias) {
+RN_INLINE void direct_rows(RnUnaryOp op, RnDtype dtype, const RnBatchNorm a, RnRange span, float *dscale,
+                           float *dbias) {
     for (int64_t r = span.begin; r < span.end; r++)
         for (int64_t c = 0; c < a.columns; c += RN_LANES) {
             const int64_t at = r * a.columns + c, left = a.columns - c;
             const Columns k = load_columns(&a, c, left);
-            const RnVec x = (rn_vec_load_part(a.x + at, left) - k.mean) * k.inverse;
-            RnVec slope;
-            rn_vec_apply(op, rn_vec_fma(x, k.scale, k.bias), &slope);
-            const RnVec gradient = rn_vec_load_part(a.dy + at, left) * slope;
+            RnVec x;
+            const RnVec gradient = inner_gradient(op, dtype, &a, &k, at, left, &x);
             rn_vec_store(dscale + c, rn_vec_fma(gradient, x, rn_vec_load(dscale + c)));
             rn_vec_store(dbias + c, gradient + rn_vec_load(dbias + c));
-            if (a.dx.data)
-                rn_vec_put(a.dx, at, gradient * (k.scale * k.inverse), left);
+            if (a.dx.data && !adds_parts_at_once(&a))
+                rn_vec_set(a.dx, dtype, at, gradient * (k.scale * k.inverse), left);
         }
 }
 
 static void direct_span(const void *context, RnRange span) {
     const Job *job = context;
     float *dscale = job->partial + 2 * span.piece * job->stride;
-    RN_FOR_UNARY_OP(job->a.activation, direct_rows, job->a, span, dscale, dscale + job->stride);
+    FOR_OP_AND_DTYPE(job->a.activation, job->a.dtype, direct_rows, job->a, span, dscale, dscale + job->stride);
 }
 
 static void through_statistics_span(const void *context, RnRange span) {
@@ -151,6 +174,25 @@ static void through_statistics_span(const void *context, RnRange span) {
         }
 }
 
+RN_INLINE void add_both_parts(RnUnaryOp op, const Job job, RnRange span) {
+    const RnBatchNorm a = job.a;
+    const float share = -1.0f / (float)a.rows;
+    for (int64_t r = span.begin; r < span.end; r++)
+        for (int64_t c = 0; c < a.columns; c += RN_LANES) {
+            const int64_t at = r * a.columns + c, left = a.columns - c;
+            const Columns k = load_columns(&a, c, left);
+            RnVec x;
+            const RnVec gradient = inner_gradient(op, RN_BF16, &a, &k, at, left, &x);
+            const RnVec sum = rn_vec_fma(x, rn_vec_load(job.partial + c), rn_vec_load(job.partial + job.stride + c));
+            rn_vec_set(a.dx, RN_BF16, at, (gradient + sum * share) * (k.scale * k.inverse), left);
+        }
+}
+
+static void both_parts_span(const void *context, RnRange span) {
+    const Job *job = context;
+    RN_FOR_UNARY_OP(job->a.activation, add_both_parts, *job, span);
+}
+
 void RN_PER_ISA(batch_norm_backward)(RnDevice *device, const RnBatchNorm *a) {
     const int64_t cost = 5 * a->columns;
     const int pieces = rn_parallel_pieces(device, a->rows, cost);
@@ -162,5 +204,5 @@ void RN_PER_ISA(batch_norm_backward)(RnDevice *device, const RnBatchNorm *a) {
     rn_add_partial_rows(a->dscale, job.partial, 1, 0, a->columns);
     rn_add_partial_rows(a->dbias, job.partial + job.stride, 1, 0, a->columns);
     if (a->from_batch && a->dx.data)
-        rn_parallel_for(device, a->rows, cost, through_statistics_span, &job);
+        rn_parallel_for(device, a->rows, cost, adds_parts_at_once(a) ? both_parts_span : through_statistics_span, &job);
 }

@@ -102,7 +102,7 @@ void RN_PER_ISA(conv)(RnDevice *device, const RnConv *call) {
     const RnConvShape s = rn_conv_shape(call);
     if (!call->y.data || rn_conv_positions(&s) == 0)
         return;
-    if (RN_PER_ISA(is_depthwise)(&s)) {
+    if (rn_is_depthwise(call)) {
         RN_PER_ISA(depthwise)(device, &s);
     } else if (is_narrow(&s)) {
         RnConvJob job = {s, .batch = NARROW_BATCH, .pack = RN_PER_ISA(pack_filter_rows), .use = convolve_narrow};

@@ -116,7 +116,7 @@ void RN_PER_ISA(conv_backward_filter)(RnDevice *device, const RnConv *call) {
     const RnConvShape *s = &job.conv.shape;
     if (rn_conv_positions(s) * call->out_channels == 0)
         return;
-    if (RN_PER_ISA(is_depthwise)(s)) {
+    if (rn_is_depthwise(call)) {
         RN_PER_ISA(depthwise_backward_filter)(device, s);
         return;
     }

@@ -100,10 +100,11 @@ void RN_PER_ISA(conv_backward_input)(RnDevice *device, const RnConv *call) {
     const int64_t rows = call->window.in->rows;
     if (!call->dx.data || rows * s->in_places == 0)
         return;
-    if (RN_PER_ISA(is_depthwise)(s)) {
+    if (rn_is_depthwise(call)) {
         RN_PER_ISA(depthwise_backward_input)(device, s);
         const RnBinary product = rn_conv_factor_product(call);
-        RN_PER_ISA(binary)(device, &product);
+        if (product.y.data)
+            device->kernels.binary(device, &product);
     } else if (RN_PER_ISA(suits_mirror)(s)) {
         RN_PER_ISA(mirror_backward_input)(device, s);
     } else if (RN_PER_ISA(suits_sparse)(s)) {

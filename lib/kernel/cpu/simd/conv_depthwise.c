@@ -1,12 +1,9 @@
 /* Convolutions with one channel in each group. A vector of channels at one place is copied along time into a column,
  * with its padding, and all three kernels are then correlations of such columns. */
 #include "kernel/cpu/conv.h"
+#include "kernel/cpu/vec_typed.h"
 
-enum {
-    RUN = 64,             /* frames at a time */
-    BLOCK = 8,            /* sums at a time */
-    LONGEST_COLUMN = 640, /* vectors */
-};
+enum { RUN = RN_DEPTHWISE_FRAMES, BLOCK = RN_DEPTHWISE_SUMS };
 
 typedef struct {
     const RnConvShape *shape;
@@ -22,12 +19,6 @@ typedef struct {
     int piece;
 } Strip;
 typedef void StripWork(const Job *job, const Strip *strip);
-
-bool RN_PER_ISA(is_depthwise)(const RnConvShape *s) {
-    const RnWindowAxis *time = &s->axis[0];
-    return s->ins == 1 && s->outs == 1 && s->call->groups > 1 &&
-           RUN * time->stride + rn_round_up(time->taps, BLOCK) * time->dilation <= LONGEST_COLUMN;
-}
 
 /* sums[i] += the sum over j of weights[j] * column[i * step + j * weight_step], for `count` up to whole blocks. */
 static void correlate(RnVec *sums, int64_t count, int64_t step, const RnVec *weights, int64_t weight_count,
@@ -56,6 +47,15 @@ static int64_t other_place(const RnWindowAxis *axis, bool backward, int64_t plac
     return at >= 0 && at % axis->stride == 0 && at / axis->stride < axis->out_size ? at / axis->stride : -1;
 }
 
+/* The rows lie far apart, so the line that the next channels need is fetched along with each. */
+RN_INLINE void load_rows(RnDtype dtype, const float *from, int64_t stride, int64_t count, int64_t lanes, RnVec *to,
+                         int64_t spacing) {
+    for (int64_t i = 0; i < count; i++) {
+        __builtin_prefetch((const char *)rn_elements_from(from, dtype, i * stride) + 2 * RN_LINE * sizeof(float), 0, 2);
+        to[i * spacing] = rn_vec_get(from, dtype, i * stride, lanes);
+    }
+}
+
 /* Copies what the strip reads through one of the cross taps. Going backward, dy's frames are spread out by the stride.
  * False if that is only padding. */
 static bool load_column(const Job *job, const Strip *strip, int64_t cross_tap, RnVec *column, int64_t length) {
@@ -82,8 +82,9 @@ static bool load_column(const Job *job, const Strip *strip, int64_t cross_tap, R
     const float *data = backward ? call->dy : call->x;
     if (end - begin < length)
         memset(column, 0, (size_t)length * sizeof *column);
-    for (int64_t i = begin; i < end; i++)
-        column[i * spacing - origin] = rn_vec_load_part(data + start + i * stride, lanes);
+    if (begin < end)
+        RN_FOR_DTYPE(call->dtype, load_rows, rn_elements_from(data, call->dtype, start + begin * stride), stride,
+                     end - begin, lanes, column + (begin * spacing - origin), spacing);
     return true;
 }
 
@@ -103,14 +104,14 @@ static void filter_strip(const Job *job, const Strip *strip) {
     const RnConv *call = job->shape->call;
     const RnWindowAxis time = job->shape->axis[0];
     const int64_t step = job->backward ? 1 : time.stride, frames = rn_round_up(strip->frames, BLOCK);
-    RnVec column[LONGEST_COLUMN], sums[RUN];
+    RnVec column[RN_LONGEST_COLUMN], sums[RUN];
     memset(sums, 0, (size_t)frames * sizeof *sums);
     RnTarget y = job->backward ? call->dx : call->y;
     const int64_t offset = strip->place * call->groups;
     const int64_t stride = (job->backward ? job->shape->in_places : job->shape->out_places) * call->groups;
-    y.data += offset;
+    y.data = rn_elements_from(y.data, call->dtype, offset);
     for (int64_t i = 0; i < strip->frames; i++)
-        __builtin_prefetch(y.data + (strip->row + i) * stride + strip->channel, 1, 2);
+        __builtin_prefetch(rn_elements_from(y.data, call->dtype, (strip->row + i) * stride + strip->channel), 1, 2);
     for (int64_t tap = 0; tap < job->cross_taps; tap++)
         if (load_column(job, strip, tap, column, (frames - 1) * step + (time.taps - 1) * time.dilation + 1))
             correlate(sums, frames, step, job->filter + filter_index(job, strip->channel, tap), time.taps,
@@ -118,22 +119,23 @@ static void filter_strip(const Job *job, const Strip *strip) {
 
     /* To the epilogue, this place's channels are the only columns of rows that lie far apart. */
     RnEpilogue epilogue = job->backward ? (RnEpilogue){0} : call->epilogue;
-    epilogue.slope = epilogue.slope ? epilogue.slope + offset : NULL;
+    epilogue.slope = rn_elements_from(epilogue.slope, call->dtype, offset);
     const RnLastStep finish = {&epilogue, y, stride, call->groups, strip->row, strip->channel};
     const int64_t lanes = RN_MIN(RN_LANES, call->groups - strip->channel);
-    RN_PER_ISA(finish_block)(&finish, (const float *)sums, RN_LANES, strip->frames, lanes);
+    rn_finish_block_as(call->dtype, &finish, (const float *)sums, RN_LANES, strip->frames, lanes);
 }
 
 static void correlate_strip(const Job *job, const Strip *strip) {
     const RnConv *call = job->shape->call;
     const RnWindowAxis time = job->shape->axis[0];
     RnVec *partial = job->filter + strip->piece * partial_size(job);
-    RnVec column[LONGEST_COLUMN], dy[RUN], sum = rn_vec_zero();
-    for (int64_t i = 0; i < strip->frames; i++) {
-        const int64_t position = (strip->row + i) * job->shape->out_places + strip->place;
-        dy[i] = rn_vec_load_part(call->dy + position * call->groups + strip->channel, call->groups - strip->channel);
+    RnVec column[RN_LONGEST_COLUMN], dy[RUN], sum = rn_vec_zero();
+    const int64_t stride = job->shape->out_places * call->groups;
+    const float *first =
+        rn_elements_from(call->dy, call->dtype, strip->row * stride + strip->place * call->groups + strip->channel);
+    RN_FOR_DTYPE(call->dtype, load_rows, first, stride, strip->frames, call->groups - strip->channel, dy, 1);
+    for (int64_t i = 0; i < strip->frames; i++)
         sum += dy[i];
-    }
     partial[filter_size(job) + strip->channel / RN_LANES] += sum;
     const int64_t length = (strip->frames - 1) * time.stride + (job->time_taps - 1) * time.dilation + 1;
     for (int64_t tap = 0; tap < job->cross_taps; tap++)

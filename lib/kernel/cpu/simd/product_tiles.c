@@ -227,13 +227,7 @@ static void finish_span(const RnBlockProduct *block, const float *sums, int64_t 
     RnLastStep finish = *block->finish;
     finish.row += row;
     finish.column += column;
-#ifdef RN_BFLOAT16
-    if (block->finish_dtype == RN_BF16) {
-        RN_PER_ISA(finish_block_in_bfloat16)(&finish, sums, SUMS_STRIDE, rows, columns);
-        return;
-    }
-#endif
-    RN_PER_ISA(finish_block)(&finish, sums, SUMS_STRIDE, rows, columns);
+    rn_finish_block_as(block->finish_dtype, &finish, sums, SUMS_STRIDE, rows, columns);
 }
 
 /* A tile's rows of a stay in the level 1 cache while the panels pass. */
