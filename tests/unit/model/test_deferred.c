@@ -1,16 +1,19 @@
 /* Matrices that stay in their file at first give the right products, or an error if the file has changed. */
 #include "support/test.h"
 
+#include "kernel/bfloat16.h"
 #include "kernel/cpu/cpu.h"
 #include "model/model.h"
 
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { ROWS = 20, IN = 96, HIDDEN = 1024, OUT = 16, MANY_RUNS = 6 };
 
+static const float STEP = 1.0f / 254;
 static RnError err;
 static float x[ROWS][IN], first[IN][HIDDEN], second[HIDDEN][OUT];
 static const char *path;
@@ -22,7 +25,33 @@ static void draw(float *values, size_t count, uint64_t key) {
         values[i] = rn_random_uniform(key, (uint32_t)i) - 0.5f;
 }
 
-static void save(void) {
+/* Rounds the matrix, which then has exactly the values of the file. */
+static void add_matrix(RnRecord *contents, const char *name, RnArray matrix, RnDtype dtype) {
+    float *values = matrix.data;
+    const int64_t columns = matrix.shape[1], count = matrix.shape[0] * columns;
+    matrix.dtype = dtype;
+    matrix.data = rn_arena_alloc(rn_test_arena(), (size_t)count, sizeof(float));
+    for (int64_t i = 0; i < count; i++) {
+        if (dtype == RN_I8) {
+            ((int8_t *)matrix.data)[i] = (int8_t)lrintf(values[i] / STEP);
+            values[i] = rintf(values[i] / STEP) * STEP;
+        } else {
+            rn_element_set(matrix.data, dtype, i, values[i]);
+            values[i] = rn_element_get(matrix.data, dtype, i);
+        }
+    }
+    rn_record_add(contents, name, matrix);
+    if (dtype != RN_I8)
+        return;
+    float *scales = rn_arena_alloc(rn_test_arena(), (size_t)columns, sizeof *scales);
+    for (int64_t c = 0; c < columns; c++)
+        scales[c] = STEP;
+    rn_record_add(contents, rn_arena_format(rn_test_arena(), "%s.int8_scale", name),
+                  (RnArray){RN_F32, 2, {1, columns}, scales});
+    rn_record_set_text(contents, "rn.format", "2", 1);
+}
+
+static void save_as(RnDtype dtype) {
     static const char config[] =
         "{\"network\": {\"hidden\": {\"class\": \"Linear\", \"from\": \"data\", \"out_dim\": 1024, \"with_bias\": false},"
         "\"output\": {\"class\": \"Linear\", \"from\": \"hidden\", \"out_dim\": 16, \"with_bias\": false}}}";
@@ -30,10 +59,14 @@ static void save(void) {
     RnRecord contents = {0};
     rn_record_set_text(&contents, "rn.config", config, strlen(config));
     rn_record_set_text(&contents, "rn.extern_data", keys, strlen(keys));
-    rn_record_add(&contents, "hidden.weight", (RnArray){RN_F32, 2, {IN, HIDDEN}, first});
-    rn_record_add(&contents, "output.weight", (RnArray){RN_F32, 2, {HIDDEN, OUT}, second});
+    add_matrix(&contents, "hidden.weight", (RnArray){RN_F32, 2, {IN, HIDDEN}, first}, dtype);
+    add_matrix(&contents, "output.weight", (RnArray){RN_F32, 2, {HIDDEN, OUT}, second}, dtype);
     assert_ok(rn_ckpt_save(&contents, path, &err), err);
     rn_record_free(&contents);
+}
+
+static void save(void) {
+    save_as(RN_F32);
 }
 
 static int set_up(void **state) {
@@ -70,7 +103,7 @@ static const RnTensor *run(void) {
     return y;
 }
 
-static void assert_right_runs(int count) {
+static void assert_runs_within(int count, double tolerance) {
     double exact[ROWS][OUT] = {{0}};
     for (int r = 0; r < ROWS; r++) {
         for (int h = 0; h < HIDDEN; h++) {
@@ -85,8 +118,12 @@ static void assert_right_runs(int count) {
         const RnTensor *y = run();
         assert_ok(y, err);
         for (int i = 0; i < ROWS * OUT; i++)
-            assert_near(((const float *)y->data)[i], exact[i / OUT][i % OUT], 1e-4);
+            assert_near(((const float *)y->data)[i], exact[i / OUT][i % OUT], tolerance);
     }
+}
+
+static void assert_right_runs(int count) {
+    assert_runs_within(count, 1e-4);
 }
 
 static void overwrite_last_weight(void) {
@@ -104,6 +141,40 @@ static void products_are_right_before_and_after_the_matrices_move_in(void **stat
     assert_right_runs(MANY_RUNS);
     overwrite_last_weight();
     assert_right_runs(1);
+}
+
+static void assert_same_as_when_held(void) {
+    float held[ROWS][OUT];
+    model = rn_model_open(&(RnModelSource){path, .may_be_brief = false}, &err);
+    assert_ok(model && rn_model_load(model, NULL, device, &err), err);
+    memcpy(held, run()->data, sizeof held);
+    rn_model_free(model);
+    assert_ok(load(), err);
+    for (int done = 0; done < MANY_RUNS; done++)
+        assert_memory_equal(run()->data, held, sizeof held);
+    rn_model_free(model);
+}
+
+static void assert_deferred_right(RnDtype dtype, double tolerance) {
+    save_as(dtype);
+    assert_same_as_when_held();
+    assert_ok(load(), err);
+    assert_runs_within(1, tolerance);
+    overwrite_last_weight();
+    assert_fails(run(), err, path, "has changed");
+}
+
+static void bfloat16_stays_in_the_file_too(void **state) {
+    (void)state;
+    assert_deferred_right(RN_BF16, 1e-4);
+}
+
+/* The last column has the largest norm, which limits all inputs to about 6 bits. The results are near 8 in size. */
+static void int8_stays_in_the_file_too(void **state) {
+    (void)state;
+    for (int i = 0; i < IN; i++)
+        first[i][HIDDEN - 1] = 0.5f;
+    assert_deferred_right(RN_I8, 1);
 }
 
 static void a_file_may_be_removed_or_renamed_over(void **state) {
@@ -163,6 +234,8 @@ static void a_weight_that_is_not_finite_is_found_in_loading(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(products_are_right_before_and_after_the_matrices_move_in, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(bfloat16_stays_in_the_file_too, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(int8_stays_in_the_file_too, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_file_may_be_removed_or_renamed_over, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_file_that_is_written_over_is_an_error_however_often_it_is_tried, set_up,
                                         tear_down),
