@@ -322,3 +322,26 @@ RN_KERNEL_CASE(coarse_attention_with_relative_positions, 6) {
     a.y = rn_case_output(t, "y", layout->rows * a.heads * a.value_dim);
     RN_CASE_RUN(t, attention, &a);
 }
+
+RN_KERNEL_CASE(coarse_attention_of_a_short_sequence_does_not_depend_on_its_batch, 2) {
+    enum { DIM = 16 };
+    const int32_t lengths[] = {2, 5};
+    const RnLayout *both = rn_case_layout_from(t, lengths, 2), *alone = rn_case_layout_from(t, lengths, 1);
+    RnAttention a = draw_call(t, both, both, SELF, 1, DIM, DIM);
+    a.relative = t->round ? draw_relative(t, 1, DIM, both->longest - 1, both->longest - 1) : (RnRelative){0};
+    a.dropout = (RnDropout){0};
+    a.coarse = true;
+    const int64_t count = alone->rows * DIM;
+    float *results[2];
+    for (int i = 0; i < 2; i++) {
+        a.queries = a.keys = i ? alone : both;
+        a.y = rn_case_scratch(t, NULL, a.queries->rows * DIM);
+        RN_CASE_RUN(t, attention, &a);
+        results[i] = rn_case_download(t, a.y, count);
+    }
+    for (int64_t i = 0; i < count; i++)
+        results[0][i] -= results[1][i];
+    if (t->precision == RN_PRECISION_FLOAT32)
+        t->tolerance = (RnTolerance){.absolute = 1e-5};
+    rn_case_inout_from(t, "difference", results[0], count);
+}

@@ -30,7 +30,7 @@ void RN_PER_ISA(find_patches)(const RnConvShape *shape, RnPatches patches, const
 /* Adds to those rows of dx that lie in the span. */
 void RN_PER_ISA(scatter_patches)(const RnConvShape *shape, RnPatches patches, RnRange rows);
 
-/* Where the CPU has its instructions, these alone take bfloat16. */
+/* The only convolutions that take bfloat16, and only on a device with has_bfloat16. */
 void RN_PER_ISA(depthwise)(RnDevice *device, const RnConvShape *shape);
 void RN_PER_ISA(depthwise_backward_input)(RnDevice *device, const RnConvShape *shape);
 void RN_PER_ISA(depthwise_backward_filter)(RnDevice *device, const RnConvShape *shape);

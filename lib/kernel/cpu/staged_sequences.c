@@ -192,13 +192,14 @@ static void stage_heads(RnStage *s, RnStagedRows rows, int64_t count, int64_t di
     *gradient = rn_stage_target(s, rows, *gradient, shape);
 }
 
+static bool lies_in_pairs(RnHeads heads, int64_t dim) {
+    return (uintptr_t)heads.data % sizeof(float) == 0 && (heads.row_stride | heads.head_stride | dim) % 2 == 0;
+}
+
 /* The table's own attention takes bfloat16 whose channels can be read as pairs. */
 static bool attends_in_pairs(const RnDevice *device, const RnAttention *a) {
-    const RnHeads heads[] = {a->q, a->k, a->v};
-    int64_t sizes = a->key_dim | a->value_dim;
-    for (size_t i = 0; i < RN_COUNT(heads); i++)
-        sizes |= heads[i].row_stride | heads[i].head_stride | (int64_t)((uintptr_t)heads[i].data / sizeof(RnBfloat16));
-    return sizes % 2 == 0 && has_pairs(device);
+    return has_pairs(device) && lies_in_pairs(a->q, a->key_dim) && lies_in_pairs(a->k, a->key_dim) &&
+           lies_in_pairs(a->v, a->value_dim);
 }
 
 static void stage_attention(RnDevice *device, const RnAttention *a, Pass pass) {

@@ -192,7 +192,7 @@ static size_t carve_job(Job *job, const RnDevice *device, const RnAttention *a, 
 void RN_PER_ISA(attention)(RnDevice *device, const RnAttention *a) {
     if (a->coarse && a->dtype != RN_BF16 && RN_PER_ISA(attend_coarsely)(device, a))
         return;
-    if (a->queries->longest < QUERIES_WORTH_PACKING && a->dtype != RN_BF16) {
+    if (a->queries->longest < QUERIES_WORTH_PACKING && !RN_PER_ISA(attends_rounded)(device, a)) {
         RN_PER_ISA(attention_by_rows)(device, a);
         return;
     }

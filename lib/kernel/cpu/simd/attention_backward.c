@@ -35,7 +35,7 @@ typedef struct {
     /* Where dq of the sequence goes. */
     RnTarget dq;
     int64_t dq_stride;
-    /* dq in bfloat16 is summed here first, and rounded once. */
+    /* dq in bfloat16 is summed here over the run's blocks of a sequence, and only then rounded. */
     float *held_dq; /* [longest queries, key_width] */
     Spill held;
 } Run;
@@ -122,17 +122,19 @@ static const float *turn_right(const RnScoreTile *tile, float *rows, int64_t wid
 static void band_backward(const Run *run) {
     const RnScoreTile *tile = &run->tile;
     const RnPackedTable *table = tile->table;
-    const int64_t lowest = rn_tile_shift(tile, tile->queries - 1), surplus = table->rounds ? lowest % 2 : 0;
+    const int64_t lowest = rn_tile_shift(tile, tile->queries - 1);
+    const int64_t surplus = table->rounds ? lowest % 2 : 0; /* pairs start at an even place */
     const int64_t width = tile->key_width, distances = tile->keys + tile->queries - 1 + surplus;
     const int64_t first = lowest - surplus, place = tile->band_start + first;
     const float *rows =
-        table->by_row + rn_packed_rows(table, tile->head % table->copies * table->places + place) * width;
+        table->by_row + rn_operand_rows(table, tile->head % table->copies * table->places + place) * width;
     rn_tile_multiply(tile, (RnTileProduct){tile->queries, width, distances, tile->band + first, RN_BAND_STRIDE, 1, rows,
                                            width, run->dposition, width, false});
-    if (tile->call->dtable)
-        rn_tile_multiply(tile, (RnTileProduct){distances, width, tile->queries, tile->band + first, 1, RN_BAND_STRIDE,
-                                               turn_right(tile, tile->position_queries, width), width,
-                                               run->shared + place * width, width, true});
+    if (!tile->call->dtable)
+        return;
+    const float *queries = turn_right(tile, tile->position_queries, width);
+    rn_tile_multiply(tile, (RnTileProduct){distances, width, tile->queries, tile->band + first, 1, RN_BAND_STRIDE,
+                                           queries, width, run->shared + place * width, width, true});
 }
 
 /* Adds up the two shares of dq, and sums each for its bias. */
@@ -174,8 +176,8 @@ static void do_tile(const Run *run) {
     } else {
         softmax_backward(run, means, false);
     }
-    const float *dy = turn_right(tile, run->dy, value_width),
-                *content = turn_right(tile, tile->content_queries, key_width);
+    const float *dy = turn_right(tile, run->dy, value_width);
+    const float *content = turn_right(tile, tile->content_queries, key_width);
     rn_tile_multiply(tile, (RnTileProduct){keys, value_width, queries, tile->scores, 1, RN_SCORE_STRIDE, dy,
                                            value_width, run->dvalues, value_width, true});
     rn_tile_multiply(tile, (RnTileProduct){keys, key_width, queries, run->dscores, 1, RN_SCORE_STRIDE, content,
@@ -203,9 +205,10 @@ static void do_block(Run *run, int64_t first_key, int64_t keys, RnHeadRows next)
         return;
     }
     rn_tile_take_keys(tile, first_key, keys);
-    RN_PER_ISA(pack_block)(tile, rn_tile_block(tile, &a->k, a->key_dim), false, run->keys, tile->key_width);
-    RN_PER_ISA(pack_block)
-    (tile, rn_tile_block(tile, &a->v, a->value_dim), true, run->values_by_column, RN_SCORE_STRIDE);
+    const RnSubmatrix block_keys = rn_tile_block(tile, &a->k, a->key_dim);
+    const RnSubmatrix block_values = rn_tile_block(tile, &a->v, a->value_dim);
+    RN_PER_ISA(pack_block)(tile, block_keys, false, run->keys, tile->key_width);
+    RN_PER_ISA(pack_block)(tile, block_values, true, run->values_by_column, RN_SCORE_STRIDE);
     memset(run->dkeys, 0, keys * tile->key_width * sizeof(float));
     memset(run->dvalues, 0, keys * tile->value_width * sizeof(float));
     rn_tile_expect_keys(tile, next, a->k.data, a->v.data);

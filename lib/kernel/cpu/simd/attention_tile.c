@@ -3,7 +3,7 @@
 #include "kernel/cpu/cpu.h"
 #include "kernel/cpu/vec_bfloat16.h"
 
-static bool rounds(const RnDevice *device, const RnAttention *a) {
+bool RN_PER_ISA(attends_rounded)(const RnDevice *device, const RnAttention *a) {
 #ifdef RN_BFLOAT16
     return a->dtype == RN_BF16 || (a->coarse && !a->causal && ((const RnCpuDevice *)device)->has_bfloat16);
 #else
@@ -13,7 +13,7 @@ static bool rounds(const RnDevice *device, const RnAttention *a) {
 }
 
 RnPackedTable RN_PER_ISA(carve_table)(const RnDevice *device, const RnAttention *a, bool by_row, RnCarver *carver) {
-    RnPackedTable table = {a, .rounds = rounds(device, a)};
+    RnPackedTable table = {a, .rounds = RN_PER_ISA(attends_rounded)(device, a)};
     if (!a->relative.table.data || a->queries->rows == 0 || a->keys->rows == 0)
         return table;
     table.copies = a->relative.table.head_stride ? a->heads : 1;
@@ -44,7 +44,7 @@ static void pack_places(const void *context, RnRange span) {
         for (int64_t d = 0; rows == 0 && d < dim; d++)
             rn_vec_store(column + d * table->places, rn_vec_zero());
         if (table->by_row) {
-            const int64_t all = rn_packed_rows(table, RN_LANES), filled = rn_packed_rows(table, rows);
+            const int64_t all = rn_operand_rows(table, RN_LANES), filled = rn_operand_rows(table, rows);
             float *to = table->by_row + item * all * width;
             RN_PER_ISA(pack_operand)(table->rounds, block, false, to, width);
             memset(to + filled * width, 0, (all - filled) * width * sizeof *to);

@@ -42,10 +42,14 @@ typedef struct {
 /* With `rounds`, each two rows of the operand become one of pairs. One that is not transposed may stay in place. */
 void RN_PER_ISA(pack_operand)(bool rounds, RnSubmatrix from, bool transposed, float *to, int64_t stride);
 
+/* Whether the call's products are in bfloat16. That does not depend on its lengths, so no result depends on the batch.
+ */
+bool RN_PER_ISA(attends_rounded)(const RnDevice *device, const RnAttention *a);
+
 /* The distances that a call needs, with zeros after them. Distance 0 is at place `origin`. */
 typedef struct {
     const RnAttention *call;
-    bool rounds;    /* the call's products are in bfloat16 */
+    bool rounds;    /* attends_rounded() */
     int64_t copies; /* 0 without relative positions, 1 if the heads share the table */
     int64_t origin, distances, places;
     float *by_column; /* [copies, whole vectors of key_dim, places] */
@@ -93,7 +97,7 @@ static inline void rn_tile_multiply(const RnScoreTile *tile, RnTileProduct produ
 }
 
 /* Of the packed operand that has so many rows. */
-static inline int64_t rn_packed_rows(const RnPackedTable *table, int64_t rows) {
+static inline int64_t rn_operand_rows(const RnPackedTable *table, int64_t rows) {
     return table->rounds ? rn_divide_up(rows, 2) : rows;
 }
 
@@ -106,8 +110,9 @@ typedef struct {
 static inline RnSubmatrix rn_head_words(const RnAttention *a, const RnLayout *layout, RnHeadRows rows,
                                         const float *data, const RnHeads *strides, int64_t dim) {
     const int64_t offset = rn_heads_offset(strides, layout->offsets[rows.sequence] + rows.first, rows.head);
-    const int halves = a->dtype == RN_BF16;
-    return (RnSubmatrix){data + (offset >> halves), strides->row_stride >> halves, rows.count, dim >> halves};
+    if (a->dtype == RN_BF16)
+        return (RnSubmatrix){data + offset / 2, strides->row_stride / 2, rows.count, dim / 2};
+    return (RnSubmatrix){data + offset, strides->row_stride, rows.count, dim};
 }
 
 /* Lists rows of `data` for prefetching, unless it is NULL or the list is full. */

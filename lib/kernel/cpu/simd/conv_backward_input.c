@@ -102,9 +102,6 @@ void RN_PER_ISA(conv_backward_input)(RnDevice *device, const RnConv *call) {
         return;
     if (rn_is_depthwise(call)) {
         RN_PER_ISA(depthwise_backward_input)(device, s);
-        const RnBinary product = rn_conv_factor_product(call);
-        if (product.y.data)
-            device->kernels.binary(device, &product);
     } else if (RN_PER_ISA(suits_mirror)(s)) {
         RN_PER_ISA(mirror_backward_input)(device, s);
     } else if (RN_PER_ISA(suits_sparse)(s)) {

@@ -118,7 +118,8 @@ static void filter_strip(const Job *job, const Strip *strip) {
                       time.dilation, column);
 
     /* To the epilogue, this place's channels are the only columns of rows that lie far apart. */
-    RnEpilogue epilogue = job->backward ? (RnEpilogue){0} : call->epilogue;
+    RnEpilogue epilogue = job->backward ? (RnEpilogue){.factor = call->epilogue.factor} : call->epilogue;
+    epilogue.factor = rn_elements_from(epilogue.factor, call->dtype, offset);
     epilogue.slope = rn_elements_from(epilogue.slope, call->dtype, offset);
     const RnLastStep finish = {&epilogue, y, stride, call->groups, strip->row, strip->channel};
     const int64_t lanes = RN_MIN(RN_LANES, call->groups - strip->channel);

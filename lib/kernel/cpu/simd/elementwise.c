@@ -3,6 +3,8 @@
 #include "kernel/cpu/vec_typed.h"
 #include "kernel/strides.h"
 
+#include <assert.h>
+
 RN_INLINE void map_span(RnUnaryOp op, RnDtype dtype, const RnUnary a, RnRange span) {
     RN_FOR_RUNS (run, span, a.columns)
         for (int64_t i = 0; i < run.count; i += RN_LANES) {
@@ -27,6 +29,7 @@ static void unary_span(const void *context, RnRange span) {
 
 /* bfloat16 is staged, but for scaling and dropout. */
 void RN_PER_ISA(unary)(RnDevice *device, const RnUnary *a) {
+    assert(a->dtype != RN_BF16 || a->op == RN_IDENTITY);
     RnUnary flat = *a;
     if (!a->dropout.threshold || !a->dropout.shared)
         flat.columns *= a->rows;

@@ -120,14 +120,14 @@ RN_INLINE void multiply_bytes_in_registers(int rows, int vectors, AddBytes *add,
     FOR_EACH_ROW FOR_EACH_VECTOR rn_vec_store(sums_at(&tile, r, v), sums[r][v]);
 }
 
-/* AVX-512 has registers for both kinds of sums of half a strip. That is half as fast again as adding to memory. */
+/* AVX-512 has registers for both kinds of sums of half a strip. That is 1.5 times as fast as adding to memory. */
 RN_INLINE void multiply_bytes(int rows, int vectors, AddBytes *add, Total *total, RnPackedTile tile) {
-    const int most = RN_LANES == RN_PACKED_COLUMNS ? RN_STRIP_ROWS / 2 : 0;
-    if (most == 0) {
+    const bool has_registers = RN_LANES == RN_PACKED_COLUMNS;
+    if (!has_registers) {
         multiply_bytes_into_memory(rows, vectors, add, total, tile);
         return;
     }
-    const int upper = rows <= most ? rows : rows / 2;
+    const int upper = rows <= RN_STRIP_ROWS / 2 ? rows : rows / 2;
     multiply_bytes_in_registers(upper, vectors, add, total, true, tile);
     tile.strip += upper;
     tile.sums += (ptrdiff_t)upper * RN_SUMS_STRIDE;
@@ -143,7 +143,7 @@ RN_INLINE RnBits total_of_pairs(RnBits sums) {
     return rn_halves_sum((RnHalves)sums);
 }
 
-/* A strip that is not full takes the lowest of these that holds it. */
+/* A strip that is not full takes the lowest of these that holds it: with AVX-512, 1, 4, 6, 8 or 12 rows. */
 enum { HEIGHTS = 5 };
 #define SIXTHS(index) ((index) == HEIGHTS - 1 ? 6 : (index) + 1)
 #define HEIGHT(index) ((index) == 0 ? 1 : RN_MAX(2, (RN_STRIP_ROWS * SIXTHS(index) + 5) / 6))
