@@ -69,8 +69,8 @@ static void convolve_rows(const RnConvJob *job, RnRange rows, RnClaim *claim) {
 
 void RN_PER_ISA(convolve_lines)(RnDevice *device, const RnConvShape *s, RnPackFilter *pack) {
     RnConvJob job = {*s, .scratch_size = copy_size(s), .k = s->patch, .n = s->outs, .pack = pack, .use = convolve_rows};
-    RN_PER_ISA(run_with_filter)
-    (device, &job, rn_conv_packed_size(&job), s->call->window.out->rows, s->out_places * rn_conv_position_cost(s));
+    const int64_t cost = s->out_places * rn_conv_position_cost(s);
+    RN_PER_ISA(run_with_filter)(device, &job, rn_conv_packed_size(&job), s->call->window.out->rows, cost);
 }
 
 int64_t RN_PER_ISA(lines_scratch)(const RnConvShape *s) {

@@ -266,6 +266,6 @@ void RN_PER_ISA(sparse_backward_input)(RnDevice *device, const RnConvShape *s) {
     const int64_t rows = s->call->window.in->rows, most_frames = ROWS_AT_ONCE + s->axis[0].taps - 1;
     RnConvJob job = {*s, .pack = RN_PER_ISA(pack_filter_rows), .use = spread};
     job.scratch_size = ROWS_AT_ONCE * sum_line(s).size + most_frames * s->out_places * list_size(s->outs) / 4;
-    RN_PER_ISA(run_with_filter)
-    (device, &job, s->outs * s->patch_stride, rows, rn_conv_positions(s) * rn_conv_position_cost(s) / rows);
+    const int64_t cost = rn_conv_positions(s) * rn_conv_position_cost(s) / rows;
+    RN_PER_ISA(run_with_filter)(device, &job, s->outs * s->patch_stride, rows, cost);
 }
