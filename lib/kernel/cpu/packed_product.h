@@ -22,9 +22,10 @@ enum {
 /* What is multiplied, and with which instructions. */
 typedef enum { RN_FLOATS, RN_WIDENED_PAIRS, RN_ROUNDED_PAIRS, RN_BYTE_PAIRS, RN_BYTE_DOTS } RnArithmetic;
 
-/* Each sum of a single row of bfloat16 would wait for itself longer than for memory. */
+/* A single row reads memory fastest in one panel. But with bfloat16, its sums would wait for themselves for longer. */
 RN_INLINE int rn_tile_panels(RnArithmetic arithmetic, int64_t rows) {
-    return RN_LANES == RN_PACKED_COLUMNS || (rows == 1 && arithmetic == RN_WIDENED_PAIRS) ? 2 : 1;
+    const bool takes_two = rows == 1 ? arithmetic == RN_WIDENED_PAIRS : RN_LANES == RN_PACKED_COLUMNS;
+    return takes_two ? 2 : 1;
 }
 
 /* The words of a strip for so many lines of the weights. */
@@ -37,6 +38,9 @@ static inline int64_t rn_strip_words(RnArithmetic arithmetic, int64_t lines) {
 /* May spoil RN_LANES words behind the strip. */
 void RN_PER_ISA(prepare_strip)(RnArithmetic arithmetic, const RnPackedWeights *weights,
                                const float *const rows[RN_STRIP_ROWS], uint32_t *strip);
+/* The same for a product of one row, which is much less work. The strip's other rows are left as they are. */
+void RN_PER_ISA(prepare_single_row)(RnArithmetic arithmetic, const RnPackedWeights *weights, const float *row,
+                                    uint32_t *strip);
 
 typedef struct {
     const uint32_t *strip, *weights;

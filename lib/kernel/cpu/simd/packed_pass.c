@@ -6,7 +6,7 @@
 
 enum {
     FEW_ROWS = 12,  /* so few wait for memory, and go through the weights in its order */
-    LEAD = 96,      /* words that those fetch ahead, in each bank */
+    LEAD = 256,     /* words that those fetch ahead, in each bank */
     MANY_ROWS = 48, /* so many pay for a copy of bfloat16 weights in floats */
     LINE_BYTES = RN_PACKED_COLUMNS * sizeof(uint32_t),
 };

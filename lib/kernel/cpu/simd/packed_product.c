@@ -57,6 +57,11 @@ static void prepare_rows(const Plan *plan, Chunk *chunk) {
     part->y_stride = weights->form.groups * weights->form.columns;
     part->y = plan->call->y + chunk->first_row * part->y_stride + part->group * weights->form.columns;
     uint32_t *strip = part->strips;
+    if (plan->rows == 1) {
+        const float *row = rn_packed_inputs(plan->call, 0, part->group, chunk->windows);
+        RN_PER_ISA(prepare_single_row)(plan->passes->arithmetic, weights, row, strip);
+        return;
+    }
     for (int64_t first = 0; first < part->rows; first += RN_STRIP_ROWS, strip += plan->passes->strip_words) {
         const float *rows[RN_STRIP_ROWS];
         for (int r = 0; r < RN_STRIP_ROWS; r++) {
@@ -106,6 +111,17 @@ static void finish(const RnPackedProduct *call, int64_t group, RnRange panels, i
     RN_PER_ISA(finish_block)(&last, sums, RN_SUMS_STRIDE, rows, count);
 }
 
+/* What finish() reads for each column is far from the weights, and has left the caches since its last use. */
+static void fetch_finish(const RnPackedProduct *call, int64_t group, RnRange panels) {
+    for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+        const int64_t column = group * call->weights->form.columns + panel * RN_PACKED_COLUMNS;
+        if (call->weights->scales)
+            __builtin_prefetch(call->weights->scales + column);
+        if (call->epilogue.bias)
+            __builtin_prefetch(call->epilogue.bias + column);
+    }
+}
+
 static void digest(const RnPackedProduct *call, RnRange panels, int64_t row) {
     const int64_t columns = call->weights->form.columns, end = RN_MIN(panels.end * RN_PACKED_COLUMNS, columns);
     for (int64_t first = panels.begin * RN_PACKED_COLUMNS; first < end; first += RN_DIGEST_COLUMNS) {
@@ -119,6 +135,7 @@ static void digest(const RnPackedProduct *call, RnRange panels, int64_t row) {
 
 static void multiply_rows(const Plan *plan, const Chunk *chunk, RnRange panels) {
     const RnPackedRows *part = chunk->parts;
+    fetch_finish(plan->call, part->group, panels);
     RN_PER_ISA(add_up)(plan->passes, part, panels);
     finish(plan->call, part->group, panels, chunk->first_row, part->rows, part->sums);
     for (int64_t r = 0; plan->call->digests && r < part->rows; r++)
@@ -140,15 +157,21 @@ static void multiply_pairs(const Plan *plan, const Chunk *chunk, RnRange panels)
                    seconds->sums + r * RN_SUMS_STRIDE);
 }
 
+/* In items. Long runs read memory faster, and short ones at the end let the threads of few rows finish together. */
+static int64_t run_of(const Plan *plan, int64_t items_left) {
+    const int64_t longest = RUN / plan->item_panels, shortest = FEWEST_PANELS / plan->item_panels;
+    return plan->passes->has_few_rows ? RN_MIN(longest, RN_MAX(shortest, items_left / 2)) : longest;
+}
+
 static void work(const void *context, RnRange span, RnClaim *claim) {
     const Plan *plan = context;
     const int64_t size = plan->item_panels;
-    const int64_t run = (plan->passes->has_few_rows ? FEWEST_PANELS : RUN) / size;
     const int64_t all = rn_packed_panels(plan->call->weights);
     Chunk chunk = {0};
     carve(plan, &chunk, plan->scratch + (size_t)span.piece * plan->scratch_bytes);
     for (int64_t item = span.begin;;) {
         const int64_t first = item % plan->items;
+        const int64_t run = run_of(plan, span.end - item);
         const int64_t end = rn_claim_up_to(claim, item + RN_MIN(run, plan->items - first));
         if (end <= item)
             return;

@@ -1,5 +1,6 @@
 /* Prepares the inputs of a product with packed weights. A block is transposed first, so each lane is one row. */
 #include "kernel/cpu/packed_product.h"
+#include "kernel/cpu/simd/pack.h"
 #include "kernel/cpu/vec_bfloat16.h"
 
 typedef RnVec Block[RN_PACKED_BLOCK];
@@ -141,5 +142,47 @@ void RN_PER_ISA(prepare_strip)(RnArithmetic arithmetic, const RnPackedWeights *w
         }
 #endif
         put_floats(block, strip);
+    }
+}
+
+static void take_single_row(const RnPackedWeights *weights, const float *row, int64_t first, int64_t count, float *to) {
+    const int64_t inside = RN_MIN(count, rn_matrix_depth(&weights->form) - first);
+    memcpy(to, row + first, (size_t)inside * sizeof *to);
+    memset(to + inside, 0, (size_t)(count - inside) * sizeof *to);
+    for (int64_t i = 0; weights->input_factors && i < inside; i++)
+        to[i] *= weights->input_factors[first + i];
+}
+
+/* Successive blocks stand in for the rows of a strip. */
+static void prepare_blocks(RnArithmetic arithmetic, RnDtype dtype, const float *values, int64_t blocks,
+                           float input_norm, uint32_t *strip) {
+    const RnPackedWeights one_block = {{1, 1, RN_PACKED_BLOCK, 1, false}, dtype, .input_norm = input_norm};
+    const int64_t words = rn_strip_words(arithmetic, rn_packed_lines(&one_block)) / RN_STRIP_ROWS;
+    const float *rows[RN_STRIP_ROWS];
+    for (int r = 0; r < RN_STRIP_ROWS; r++)
+        rows[r] = values + RN_MIN(r, blocks - 1) * RN_PACKED_BLOCK;
+    uint32_t side_by_side[RN_PACKED_BLOCK * RN_STRIP_ROWS + RN_LANES];
+    RN_PER_ISA(prepare_strip)(arithmetic, &one_block, rows, side_by_side);
+    for (int64_t block = 0; block < blocks; block++)
+        for (int64_t word = 0; word < words; word++)
+            strip[(block * words + word) * RN_STRIP_ROWS] = side_by_side[word * RN_STRIP_ROWS + block];
+}
+
+void RN_PER_ISA(prepare_single_row)(RnArithmetic arithmetic, const RnPackedWeights *weights, const float *row,
+                                    uint32_t *strip) {
+    enum { AT_ONCE = RN_STRIP_ROWS * RN_PACKED_BLOCK };
+    const int64_t depth = rn_packed_depth(weights);
+    for (int64_t first = 0; first < depth; first += RN_CACHE_LINE)
+        __builtin_prefetch(row + first); /* another core may hold it */
+    for (int64_t first = 0; first < depth; first += AT_ONCE) {
+        const int64_t count = RN_MIN(AT_ONCE, depth - first);
+        uint32_t *to = strip + rn_strip_words(arithmetic, first / rn_packed_per_word(weights));
+        float values[AT_ONCE];
+        take_single_row(weights, row, first, count, values);
+        if (arithmetic == RN_FLOATS || arithmetic == RN_WIDENED_PAIRS)
+            for (int64_t i = 0; i < count; i++)
+                memcpy(to + i * RN_STRIP_ROWS, values + i, sizeof *to);
+        else
+            prepare_blocks(arithmetic, weights->dtype, values, count / RN_PACKED_BLOCK, weights->input_norm, to);
     }
 }
