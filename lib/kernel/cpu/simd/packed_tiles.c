@@ -26,11 +26,19 @@ RN_INLINE float *sums_at(const RnPackedTile *tile, int r, int v) {
     return tile->sums + r * RN_SUMS_STRIDE + v / PANEL_VECTORS * tile->next_sums + v % PANEL_VECTORS * RN_LANES;
 }
 
-RN_INLINE void fetch_line(const RnPackedTile *tile, int bank, int vectors) {
+/* A single row fetches only a few lines ahead, so those may go straight to the level 1 cache. */
+RN_INLINE void fetch(const char *line, int rows) {
+    if (rows == 1)
+        __builtin_prefetch(line, 0, 3);
+    else
+        __builtin_prefetch(line, 0, 2);
+}
+
+RN_INLINE void fetch_line(const RnPackedTile *tile, int bank, int rows, int vectors) {
     const char *ahead = tile->ahead + bank * tile->ahead_bank;
-    __builtin_prefetch(ahead, 0, 2);
+    fetch(ahead, rows);
     if (vectors > PANEL_VECTORS)
-        __builtin_prefetch(ahead + tile->ahead_panel, 0, 2);
+        fetch(ahead + tile->ahead_panel, rows);
 }
 
 RN_INLINE void next_line(RnPackedTile *tile, int bank) {
@@ -59,7 +67,7 @@ RN_INLINE void multiply_floats(int rows, int vectors, int halves, MultiplyAdd *m
             }
             __asm__ volatile("" ::: "memory"); /* loading the words again leaves registers for the sums */
             if (half == halves - 1) {
-                fetch_line(&tile, bank, vectors);
+                fetch_line(&tile, bank, rows, vectors);
                 next_line(&tile, bank);
             }
         }
@@ -83,7 +91,7 @@ RN_INLINE void sum_block(int rows, int vectors, AddBytes *add, bool fetches, RnP
             FOR_EACH_VECTOR RN_KEEP_IN_REGISTER(sums[r][v]);
         }
         if (fetches)
-            fetch_line(tile, bank, vectors);
+            fetch_line(tile, bank, rows, vectors);
         next_line(tile, bank);
     }
 }
