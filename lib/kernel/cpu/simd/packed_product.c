@@ -112,7 +112,7 @@ static void finish(const RnPackedProduct *call, int64_t group, RnRange panels, i
 }
 
 /* What finish() reads for each column is far from the weights, and has left the caches since its last use. */
-static void fetch_finish(const RnPackedProduct *call, int64_t group, RnRange panels) {
+RN_INLINE void fetch_finish(const RnPackedProduct *call, int64_t group, RnRange panels) {
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
         const int64_t column = group * call->weights->form.columns + panel * RN_PACKED_COLUMNS;
         if (call->weights->scales)
