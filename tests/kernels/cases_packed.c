@@ -109,6 +109,10 @@ RN_KERNEL_CASE(packed_product_of_long_sums, 16) {
                t->small ? 3 : 20, rn_case_int(t, 1030, 1300));
 }
 
+RN_KERNEL_CASE(packed_product_of_a_single_row, 32) {
+    run_linear(t, 1, rn_case_int(t, 1, t->small ? 5 : 70), rn_case_int(t, 1, 800));
+}
+
 RN_KERNEL_CASE(packed_product_of_many_rows_or_columns, 16) {
     if (t->round < 4)
         run_linear(t, rn_case_int(t, 97, t->small ? 100 : 320), t->small ? 3 : 70, 33);
@@ -140,6 +144,16 @@ RN_KERNEL_CASE(packed_convolution, 48) {
         axis[i] = draw_axis(t, i < dims);
     const RnMatrixForm form = {RN_CASE_PICK(t, 1, 1, 3), axis[0].taps * axis[1].taps * axis[2].taps,
                                rn_case_int(t, 1, 12), rn_case_int(t, 1, t->small ? 5 : 20), true};
+    run_convolution(t, call, form, dtype_of_round(t));
+}
+
+RN_KERNEL_CASE(packed_convolution_to_a_single_row, 16) {
+    RnPackedProduct call = {.window.in = rn_case_layout(t, 1, 1, 5)};
+    call.window.out = rn_case_layout(t, 1, 1, 1);
+    for (int i = 0; i < 3; i++)
+        call.window.axis[i] = draw_axis(t, i == 0);
+    const RnMatrixForm form = {RN_CASE_PICK(t, 1, 3), call.window.axis[0].taps, rn_case_int(t, 1, 150),
+                               rn_case_int(t, 1, t->small ? 5 : 40), true};
     run_convolution(t, call, form, dtype_of_round(t));
 }
 
