@@ -26,7 +26,8 @@ start_weights() {
     rn-train config.py ++model start ++learning_rate_file '' ++learning_rate 0 ++num_epochs 1 2>/dev/null
 }
 
-@test "two ranks give the weights of one process on the joined batches" {
+# For two ranks with shards. joined.rns has their batches side by side.
+configure_halves() {
     tool items 16 >items.rns
     configure 'train = dev = "items.rns"' 'extern_data = {"data": {"dim": 2}, "classes": {"dim": 3, "sparse": True}}' \
         'network = {"a": {"class": "Linear", "from": "data", "out_dim": 400, "activation": "tanh"},
@@ -34,11 +35,24 @@ start_weights() {
         'losses = {"ce": {"class": "cross_entropy", "from": "output", "target": "data:classes", "use_normalized_loss": True}}' \
         'optimizer = {"class": "sgd", "momentum": 0.9}' 'gradient_clip_global_norm = 0.5' 'accum_grad_multiple_step = 2' 'learning_rate = 0.1'
     tool items 0,1,8,9,2,3,10,11,4,5,12,13,6,7,14,15 >joined.rns # each rank's shard is one half of the order
+}
+
+@test "two ranks give the weights of one process on the joined batches" {
+    configure_halves
     train_unbroken rn-train ++train joined.rns
     run -0 on 2 config.py ++max_seqs 2 ++torch_distributed '{"dataset_distribution": "shard"}'
     [ "${#lines[@]}" -eq 4 ]
     rn-ckpt-convert --compare --atol 1e-6 {out,unbroken}/model.003.safetensors
     holds 'close(epochs(), epochs("unbroken/learning_rates"))'
+}
+
+@test "with bfloat16 activations, they differ from those only by rounding" {
+    configure_halves
+    export RN_EMULATE_BFLOAT16=1
+    train_unbroken rn-train ++train joined.rns
+    on 2 config.py ++max_seqs 2 ++torch_distributed '{"dataset_distribution": "shard"}' ++torch_amp bfloat16
+    rn-ckpt-convert --compare --atol 1e-3 {out,unbroken}/model.003.safetensors
+    run -1 rn-ckpt-convert --compare --atol 1e-6 {out,unbroken}/model.003.safetensors
 }
 
 @test "gradients leave only when they are whole, also those of tied, penalised and recomputed parameters" {

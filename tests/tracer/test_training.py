@@ -49,3 +49,17 @@ def test_random_layers_have_returnns_distributions(folder):
     folder.run("rn-train", config)
     # Each score is a mean over 600 steps. The most scattered has a standard error of 1.2 %.
     assert folder.scores("scores")[0] == pytest.approx(folder.scores("theirs/scores")[0], rel=0.06)
+
+
+@pytest.mark.parametrize("group", ["time", "lattices"])
+def test_bfloat16_activations_only_round_a_traced_model(folder, group):
+    folder.config("blocks.py")
+    train = ["rn-train", folder.config("blocks.config"), "++group", group, "++optimizer", '{"class": "sgd"}']
+    train += ["++learning_rate", "0.1"]
+    on_any_cpu = {**os.environ, "RN_EMULATE_BFLOAT16": "1"}
+    folder.run(*train, "++model", "exact/model", "++learning_rate_file", "exact/scores")
+    train += ["++torch_amp", "bfloat16"]
+    folder.run(*train, "++model", "rounded/model", "++learning_rate_file", "rounded/scores", env=on_any_cpu)
+    (exact,), (rounded,) = folder.scores("exact/scores"), folder.scores("rounded/scores")
+    assert rounded != exact
+    assert rounded == pytest.approx(exact, abs=5e-3)
